@@ -1,0 +1,1 @@
+"""Tells you why your RAG app answered wrongly, and which fix works."""

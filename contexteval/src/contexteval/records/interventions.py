@@ -1,0 +1,27 @@
+"""What may be changed while a case runs. Replays and experiment rows subclass `Intervention`."""
+
+from contexteval_protocol.messages import Context, Directive, Plan, RawReply
+from contexteval_protocol.trace import ModelCall, Retrieval
+
+
+class Intervention:
+    """Changes nothing. The app waits while a method runs, and the case's clock with it.
+
+    `plan` says which events the worker asks about. An instance serves one execution of one case.
+    """
+
+    plan: Plan = Plan()
+
+    def begin(self) -> None:
+        """Forget any earlier attempt: a case is rerun when a neighbour kills its worker."""
+
+    async def on_retrieval(self, retrieval: Retrieval) -> Context:
+        """Called when a search returns, and again (same `seq`) after each later reranker."""
+        return Context()
+
+    async def on_call(self, call: ModelCall) -> Directive:
+        """Called before a request is sent, and again (same `seq`) after changing it."""
+        return Directive()
+
+    def on_reply(self, reply: RawReply) -> None:
+        """Receives the responses that a directive asked to `keep`."""

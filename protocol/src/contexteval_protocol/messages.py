@@ -1,0 +1,163 @@
+"""What the orchestrator and a worker say to each other.
+
+A worker streams the events of `trace` as they happen. Under a `Plan` it also asks first: it sends
+a retrieval or a model call and waits for a `Context` or a `Directive`. Every intervention is thus
+decided in the orchestrator, and the worker only carries it out.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from contexteval_protocol.trace import (
+    Chunk,
+    Failure,
+    JsonObject,
+    ModelCall,
+    ModelReply,
+    Note,
+    Retrieval,
+)
+
+VERSION = 1
+
+NO_CASE = 0
+"""The job number of events that belong to no case: import, stragglers, unknown owners."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How the hooks treat one case. The default only records."""
+
+    top_k: int | None = None
+    """Ask each retrieval for this many chunks."""
+    reranker: str | None = None
+    """The user's `module:function(query, texts) -> scores`, applied before asking."""
+    ask_retrievals: bool = False
+    ask_calls: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class StoreCopy:
+    """Work on a private copy of an on-disk store, so that workers cannot damage each other's."""
+
+    path: str
+    seed: str
+    """The folder to copy. The copy starts empty if there is none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    version: int
+    app: str
+    scratch: str
+    """A private folder for this worker. It is removed with the pool."""
+    per_worker: int = 1
+    answer_field: str | None = None
+    text_field: str | None = None
+    """Which field of a store's records holds the text, where that is not evident."""
+    chunking: JsonObject | None = None
+    """Arguments of `contexteval.Chunking`: answer with `build(chunking)`, not the entry point."""
+    first: bool = True
+    """Only the pool's first worker may open the app's on-disk stores in place."""
+    copies: tuple[StoreCopy, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RunCase:
+    question: str
+    timeout_s: float
+    plan: Plan = Plan()
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """The reply to a `Retrieval`."""
+
+    chunks: tuple[Chunk, ...] | None = None
+    """Hand the app exactly these, in this order. None leaves the result alone."""
+    halt: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RawReply:
+    """A provider's successful HTTP response, complete and decompressed."""
+
+    key: str
+    content_type: str
+    body: bytes
+    latency_ms: float
+
+
+@dataclass(frozen=True, slots=True)
+class Directive:
+    """The reply to a `ModelCall` or to `Throttled`. The default lets the request go as it is."""
+
+    texts: tuple[str, ...] | None = None
+    """New text for each of the call's messages."""
+    overrides: JsonObject = field(default_factory=dict)
+    """Request parameters to set. After any change the worker asks again, with the new call."""
+    recorded: RawReply | None = None
+    """Answer with this and send nothing."""
+    keep: bool = False
+    """Send the response back as a `RawReply`."""
+    halt: bool = False
+    """End the case. In reply to `Throttled`: give up, and let the app see the error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Throttled:
+    """A request met a rate limit. The reply comes when it is time to send it again."""
+
+    retry_after_s: float | None
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class StoreUse:
+    """The app opened an on-disk store, or wrote to a store for the first time."""
+
+    action: Literal["open", "write", "remote_write"]
+    where: str
+    """The folder, or for a remote store the call that wrote."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    version: int
+    hooked: tuple[str, ...]
+    files: tuple[str, ...]
+    """The app's own source files."""
+    has_build: bool
+    stores: str
+    """A digest of what the app's on-disk stores hold after import."""
+    secrets: tuple[str, ...]
+    """Credentials in the environment after import, for the orchestrator to mask."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """The end of a case, or with `NO_CASE` of an import that failed."""
+
+    answer: str | None = None
+    failure: Failure | None = None
+    latency_ms: float = 0.0
+    halted: bool = False
+    hooked: tuple[str, ...] = ()
+    """Libraries hooked since the worker last said so."""
+
+
+Event = Retrieval | ModelCall | ModelReply | Note | RawReply | StoreUse
+"""A `Retrieval` or `ModelCall` replaces an earlier one with the same `seq`."""
+
+Question = Retrieval | ModelCall | Throttled
+"""Asking also records the event."""
+
+Body = Load | RunCase | Context | Directive | Event | Throttled | Ready | Finished
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    body: Body
+    job: int = NO_CASE
+    ask: int = 0
+    """Not zero on a question that awaits a reply, and on that reply."""
