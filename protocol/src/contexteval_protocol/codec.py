@@ -31,7 +31,10 @@ def decode(kind: type[T], data: object) -> T:
     try:
         return typing.cast(T, _decoder(typing.cast(Any, kind))(data))
     except (TypeError, KeyError, AttributeError) as error:
-        raise DecodeError(f"not a valid {kind.__name__}: {error}") from error
+        name = str(getattr(kind, "__name__", kind)).replace("typing.", "")
+        choices = typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
+        problem = f"not one of {', '.join(choices)}" if choices else f"not a valid {name}: {error}"
+        raise DecodeError(problem) from error
 
 
 def plain(value: object, depth: int = 0) -> Any:

@@ -37,12 +37,15 @@ class Plan:
 
 
 @dataclass(frozen=True, slots=True)
-class StoreCopy:
-    """Work on a private copy of an on-disk store, so that workers cannot damage each other's."""
+class StorePolicy:
+    """How a worker opens the app's on-disk stores, which several processes must not share."""
 
-    path: str
-    seed: str
-    """The folder to copy. The copy starts empty if there is none."""
+    seed: Literal["in_place", "built", "unbuilt"] = "in_place"
+    """The first worker works in place. Others copy the store as it left it, or as it found it."""
+    paths: tuple[str, ...] = ()
+    """The stores seen so far."""
+    snapshots: str = ""
+    """The folder in which the first worker leaves both states."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +60,7 @@ class Load:
     """Which field of a store's records holds the text, where that is not evident."""
     chunking: JsonObject | None = None
     """Arguments of `contexteval.Chunking`: answer with `build(chunking)`, not the entry point."""
-    first: bool = True
-    """Only the pool's first worker may open the app's on-disk stores in place."""
-    copies: tuple[StoreCopy, ...] = ()
+    stores: StorePolicy = StorePolicy()
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,16 +123,28 @@ class StoreUse:
 
 
 @dataclass(frozen=True, slots=True)
-class Ready:
-    version: int
+class AppFacts:
+    """Sent after import, and again after a worker's first case, since apps also set up lazily."""
+
     hooked: tuple[str, ...]
     files: tuple[str, ...]
-    """The app's own source files."""
-    has_build: bool
-    stores: str
-    """A digest of what the app's on-disk stores hold after import."""
+    """The app's own source files, and the files of its project that it read."""
     secrets: tuple[str, ...]
-    """Credentials in the environment after import, for the orchestrator to mask."""
+    """Credentials in the app's environment, for the orchestrator to mask."""
+    has_build: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StoreState:
+    """What the on-disk stores hold, after an import or a case that opened or wrote to one."""
+
+    sizes: tuple[int, ...]
+    """The number of records in each collection, sorted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    version: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,8 +155,6 @@ class Finished:
     failure: Failure | None = None
     latency_ms: float = 0.0
     halted: bool = False
-    hooked: tuple[str, ...] = ()
-    """Libraries hooked since the worker last said so."""
 
 
 Event = Retrieval | ModelCall | ModelReply | Note | RawReply | StoreUse
@@ -152,7 +163,9 @@ Event = Retrieval | ModelCall | ModelReply | Note | RawReply | StoreUse
 Question = Retrieval | ModelCall | Throttled
 """Asking also records the event."""
 
-Body = Load | RunCase | Context | Directive | Event | Throttled | Ready | Finished
+Order = Load | RunCase | Context | Directive
+Report = Event | Throttled | AppFacts | StoreState | Ready | Finished
+Body = Order | Report
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,6 +92,8 @@ class ModelReply:
     first_token_ms: float | None = None
     reused: bool = False
     """Answered from a record, so nothing was paid."""
+    cost: float | None = None
+    """In US dollars, set by the orchestrator. None means unknown, never zero."""
 
 
 @dataclass(frozen=True, slots=True)

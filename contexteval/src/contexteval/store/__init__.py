@@ -1,0 +1,27 @@
+"""Everything that a project keeps, in one SQLite file."""
+
+from pathlib import Path
+from typing import Self
+
+from contexteval.store.database import Database
+from contexteval.store.diagnoses import Diagnoses
+from contexteval.store.results import Results
+from contexteval.store.runs import Runs
+from contexteval.store.sets import Sets
+from contexteval.store.verdicts import Verdicts
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path)
+        self.sets = Sets(self.database)
+        self.runs = Runs(self.database)
+        self.results = Results(self.database)
+        self.diagnoses = Diagnoses(self.database)
+        self.verdicts = Verdicts(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.database.close()

@@ -1,0 +1,81 @@
+"""The tables, as a list of migrations. A database's version is the number that it has had.
+
+Once a version is released, append a migration and never edit an earlier one.
+"""
+
+APPLICATION_ID = 0x43747845  # "CtxE"
+
+_SCHEMA_1 = """
+CREATE TABLE sets (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    source TEXT NOT NULL,
+    digest TEXT,
+    imported_at TEXT NOT NULL
+);
+
+-- Rows never change. A replaced set lets go of its cases, and old runs keep theirs.
+CREATE TABLE cases (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    set_id INTEGER REFERENCES sets ON DELETE SET NULL,
+    name TEXT NOT NULL,
+    data TEXT NOT NULL
+);
+CREATE INDEX cases_by_set ON cases (set_id);
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    test_set TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    ended_at TEXT,
+    git_commit TEXT,
+    fingerprint TEXT NOT NULL DEFAULT '{}',
+    bill TEXT NOT NULL DEFAULT '{}',
+    message TEXT,
+    owner TEXT
+);
+
+-- A row for each case and repeat, made with the run. Its status is NULL until it has run.
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    case_id INTEGER NOT NULL REFERENCES cases,
+    repeat INTEGER NOT NULL,
+    status TEXT,
+    grade TEXT,
+    latency_ms REAL,
+    input_tokens INTEGER,
+    output_tokens INTEGER,
+    cost REAL
+);
+CREATE INDEX results_by_run ON results (run_id);
+CREATE INDEX results_by_status ON results (run_id, status);
+CREATE INDEX results_by_case ON results (case_id);
+
+CREATE TABLE traces (
+    result_id INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE diagnoses (
+    result_id INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+    label TEXT NOT NULL,
+    cause TEXT,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE replays (
+    id INTEGER PRIMARY KEY,
+    result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    data TEXT NOT NULL
+);
+CREATE INDEX replays_by_result ON replays (result_id);
+
+CREATE TABLE verdicts (key TEXT PRIMARY KEY, grade TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE overrulings (key TEXT PRIMARY KEY, grade TEXT NOT NULL) WITHOUT ROWID;
+"""
+
+MIGRATIONS: tuple[str, ...] = (_SCHEMA_1,)
