@@ -1,0 +1,154 @@
+"""Read cases from a file or a folder, whatever wrote them."""
+
+import gc
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import MappingProxyType
+
+from contexteval.cases.building import CaseBuilder, derived_id
+from contexteval.cases.columns import checked_mapping
+from contexteval.cases.files import files_under, read_text
+from contexteval.cases.json_files import read_json
+from contexteval.cases.rows import Rows
+from contexteval.cases.tables import read_delimited
+from contexteval.errors import UserError
+from contexteval.records.cases import Case
+
+_JSON, _YAML = (".json", ".jsonl", ".ndjson"), (".yaml", ".yml")
+_DELIMITED, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xlsm")
+SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_JSON, *_YAML)
+_FORMATS = "CSV, TSV, xlsx, JSON, JSONL or YAML"
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    cases: Sequence[Case]
+    notices: Sequence[str]
+
+
+def read_cases(
+    path: Path, *, mapping: Mapping[str, str] = MappingProxyType({}), encoding: str | None = None
+) -> Imported:
+    """`mapping` is from a field of a case to the column that holds it."""
+    mapping = checked_mapping(mapping)
+    cases: list[Case] = []
+    notices: list[str] = []
+    with _no_collection():
+        parts = []
+        for label, table in _tables(path, mapping, encoding):
+            if not table.rows:
+                notices.append(f"{table.name} holds no cases.")
+                continue
+            builder = CaseBuilder(table, mapping)
+            parts.append((label, _with_own_ids_checked(table, builder.cases())))
+            notices += builder.notices()
+        if not parts:
+            raise UserError(f"{path} holds no cases. Each needs a question and an expected_answer.")
+        cases = _with_derived_ids(_joined(parts, notices), notices)
+    return Imported(cases, notices)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Reading makes no cycles, and the collector's passes would double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _tables(
+    path: Path, mapping: Mapping[str, str], encoding: str | None
+) -> Iterator[tuple[str, Rows]]:
+    """Each table, with a label that tells it from the others."""
+    if (path / "qrels").is_dir():
+        from contexteval.cases.beir import read_beir
+
+        yield "", read_beir(path, encoding)
+        return
+    files = files_under(path, SUFFIXES) if path.is_dir() else [path]
+    if not files:
+        raise UserError(
+            f"{path} holds no {_FORMATS} files. To write cases from documents, leave out --import."
+        )
+    for file in files:
+        label = file.name if file == path else file.relative_to(path).as_posix()
+        tables = _read(file, mapping, encoding)
+        for number, table in enumerate(tables, 1):
+            yield f"{label}/{number}" if len(tables) > 1 else label, table
+
+
+def _read(path: Path, mapping: Mapping[str, str], encoding: str | None) -> list[Rows]:
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        from contexteval.cases.workbooks import read_workbook
+
+        return read_workbook(path, mapping)
+    if suffix not in (*SUFFIXES, ".txt", "") and path.exists():
+        raise UserError(f"Cannot import a {suffix} file. Save {path} as {_FORMATS}.")
+    text = read_text(path, encoding)
+    if suffix in _YAML:
+        from contexteval.cases.yaml_files import read_yaml
+
+        return [read_yaml(str(path), text)]
+    if suffix in _JSON or (suffix not in _DELIMITED and text.lstrip().startswith(("{", "["))):
+        return [read_json(str(path), text)]
+    return [read_delimited(str(path), text, mapping, tabs=suffix == ".tsv")]
+
+
+def _with_own_ids_checked(table: Rows, cases: list[Case]) -> list[Case]:
+    first: dict[str, int] = {}
+    for index, case in enumerate(cases):
+        if case.id and (earlier := first.setdefault(case.id, index)) != index:
+            raise table.error(
+                index,
+                "id",
+                f"the id {case.id!r} is already used on {table.place(earlier)}. "
+                "Change one, or ignore the file's ids with --map id=",
+            )
+    return cases
+
+
+def _joined(parts: list[tuple[str, list[Case]]], notices: list[str]) -> list[Case]:
+    if len(parts) == 1:
+        return parts[0][1]
+    uses = Counter(case.id for _, cases in parts for case in cases if case.id)
+    joined: list[Case] = []
+    for label, cases in parts:
+        if any(uses[case.id] > 1 for case in cases):
+            notices.append(f"{label} shares ids with another file, so its ids start '{label}/'.")
+            cases = [replace(case, id=f"{label}/{case.id}") if case.id else case for case in cases]
+        joined += cases
+    return joined
+
+
+def _with_derived_ids(cases: list[Case], notices: list[str]) -> list[Case]:
+    taken = {case.id for case in cases}
+    twins: dict[str, list[int]] = defaultdict(list)
+    for index, case in enumerate(cases):
+        if not case.id:
+            twins[derived_id(case.question, case.expected)].append(index)
+    repeats = 0
+    for base, indexes in twins.items():
+        if len(indexes) > 1:
+            repeats += len(indexes) - 1
+            indexes.sort(key=lambda index: repr(cases[index]))  # File order must not matter.
+        number, new_id = 1, base
+        for index in indexes:
+            while new_id in taken:
+                number += 1
+                new_id = f"{base}-{number}"
+            taken.add(new_id)
+            it = cases[index]
+            cases[index] = Case(
+                new_id, it.question, it.expected, it.evidence, it.unanswerable, it.tags, it.extra
+            )
+    if repeats:
+        notices.append(f"Kept {repeats:,} that repeat the question and answer of another case.")
+    return cases

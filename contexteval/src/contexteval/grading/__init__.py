@@ -1,0 +1,1 @@
+"""Decides, with no model, whether an answer is plainly right."""

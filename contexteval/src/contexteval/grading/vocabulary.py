@@ -1,0 +1,138 @@
+"""The words that frame an answer, and the words that put it in doubt.
+
+English and Chinese are covered. In other languages the matcher trusts no word that it cannot find
+in the question, so a negation that is missing here still goes to the judge.
+"""
+
+from contexteval.grading.text import words
+
+
+class Phrases:
+    """Runs of tokens. Written apart by spaces, with `_` for a space inside a phrase."""
+
+    def __init__(self, text: str) -> None:
+        self._by_first: dict[str, list[list[str]]] = {}
+        for phrase in sorted(map(words, text.split()), key=len, reverse=True):
+            self._by_first.setdefault(phrase[0], []).append(phrase)
+
+    def find(self, tokens: list[str]) -> list[range]:
+        """Where phrases stand, taking the longest at each place."""
+        found: list[range] = []
+        by_first = self._by_first
+        for at, token in enumerate(tokens):
+            if token in by_first:
+                for phrase in by_first[token]:
+                    if tokens[at : at + len(phrase)] == phrase:
+                        found.append(range(at, at + len(phrase)))
+                        break
+        return found
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+ENGLISH = _set("the is are of you it what which how who when where why does did do and to for")
+
+FUNCTION_WORDS = ENGLISH | _set(
+    """a an was were be been being am has have had having will would shall can could may must
+    should in on at by with from as into onto within during through via per about around upon
+    that this these those there here its they them their he him his she her we us our your i me my
+    whom whose many much so then also just all any each every both such very too up out s or if
+    's 're 've 'll 'd 'm
+    的 了 是 在 为 為 有 于 於 从 由 被 把 将 以 对 与 和 及 这 這 那 其 该 此 它 他 她 们 我 你 您
+    个 中 里 上 内 就 即 也 都 所 之 而 会 能 可 要 应 到 给 向 用 叫 称 等 着 过 得 地 时 吗 呢 吧 啊
+    哪 谁 什 么 何 几 请 嗯 哦 呀
+    ist sind der die das est sont le la les es son el los las il e sao o de em en
+    は が を に の で す だ 입니다 это"""
+)
+
+FRAMING = _set(
+    """answer answers question questions correct right short simple simply brief briefly final
+    according based provided given available retrieved supplied relevant above following attached
+    context document documents documentation docs text texts passage passages article source
+    sources information info material materials excerpt excerpts record records data content
+    knowledge base paragraph section page file files note notes details evidence reference policy
+    state states stated say says said mention mentions mentioned indicate indicates indicated show
+    shows shown list lists listed name names named call calls called known identify identifies
+    identified describe describes described specify specifies specified report reports reported
+    confirm confirms confirmed give gives tell tells explain explains noted point points refer
+    refers referred written put puts make makes made get gets got take takes took use uses used
+    need needs include includes included offer offers come comes came go goes set turn turns
+    find finds found look looks looked looking check checked checking read reading review
+    reviewed reviewing search searched searching see ask asked asking want wanted seek after
+    sure certainly course absolutely definitely clearly clear indeed exactly precisely explicitly
+    directly specifically namely plainly currently approximately roughly total number amount
+    great good happy glad help helps helpful hope thanks thank please let know like else anything
+    further more other free feel hello hi okay ok well yes summary conclusion result therefore thus
+    hence overall quick quickly easy fact response query inquiry regarding shared located"""
+)
+
+FRAMING_PHRASES = Phrases(
+    """答案 回答 问题 正确 根据 依据 按照 据 提供 给出 给定 检索 相关 上述 以上 以下 如下 上下文 上文
+    文档 文件 文本 文章 文中 原文 段落 资料 材料 信息 内容 记录 记载 知识库 来源 显示 表明 指出 提到
+    提及 说明 写道 写明 所述 描述 可知 得知 可以 看出 来看 看到 找到 查到 查阅 查询 查找 阅读 发现 确认
+    确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论 结果 最终 具体 确切
+    准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约 希望 帮助 帮到 谢谢 感谢
+    提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答 需要 使用 包括 目前 这一 一下 后
+    毫无疑问 没错 no_problem no_doubt without_a_doubt"""
+)
+
+DOUBTS = Phrases(
+    """not no never none neither nor non nothing nobody nowhere without unable unknown unclear
+    uncertain unsure unlikely impossible unavailable unconfirmed unverified unsupported unrelated
+    irrelevant hardly barely isnt wasnt arent dont doesnt didnt cant wont nope except excluding
+    excluded exclude excludes besides unlike instead rather other_than apart_from aside_from
+    far_from anything_but ruled_out rule_out rules_out wrong wrongly incorrect incorrectly false
+    falsely untrue mistake mistaken mistakenly error erroneous erroneously myth misconception
+    misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced discontinued
+    formerly former previously originally initially used_to once_was was_once old denies denied
+    deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks fails
+    but however although though whereas yet actually really_is in_reality correction wait oops
+    sorry apologies i_mean scratch kidding contrary despite unless whether if suppose assuming
+    maybe perhaps possibly probably presumably supposedly allegedly might could_be could_also
+    could_have may_be may_have may_also guess guessing either alternatively possible possibility
+    possibilities candidates options tempting claim claims claimed some_say thought believed
+    assume assumed think confused versus vs depends almost nearly half twice double ≠ ❌
+    不 没 沒 非 无 無 未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概
+    似乎 好像 猜 据说 传言 谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先
+    过时 如果 要么 候选 难以 一半
+    nicht kein keine niet geen pas jamais nunca nao nie inte ikke не нет"""
+)
+
+HARMLESS = Phrases(
+    """no_problem no_doubt without_a_doubt know_if ask_if if_you_have if_you_need if_you_'d
+    没问题 毫无疑问 没错 非常 如果您 如果你 如果还"""
+)
+
+CHOICES = _set("or oder ou 或")
+JOINERS = _set("and or plus / 和 与 及 或 跟")
+
+BOUNDS = _set(
+    """than over under above below beyond exceeding exceeds past before after until till since
+    least most near outside beside behind opposite between like against pre post anti ex vice
+    < > ≤ ≥ ± ^ + × = 超 逾 近 前 后 外 旁 多 余 半 倍 少 低 高"""
+)
+"""Next to a value, these make it a bound or a landmark, and no longer the answer."""
+
+BOUNDS_AFTER = _set("+ ^ × k m b bn plus ago later earlier bc bce squared 多 余 半 倍 前 后 外")
+BOUND_PHRASES = Phrases(
+    "以上 以下 以前 以后 之前 之后 附近 超过 少于 多于 低于 高于 大于 小于 至少 早于 晚于"
+)
+
+YES = Phrases("yes true correct yeah yep ja oui sí 是 是的 对 对的 可以 はい")
+NO = Phrases("no false nope nein non 否 不 不是 不是的 不对 不可以 不能 没有 いいえ")
+
+RETRACTIONS = Phrases(
+    """but however although though actually maybe perhaps possibly probably might unless depends
+    wait sorry either whether wrong incorrect kidding 但 不过 然而 其实 可能 也许 或许 取决"""
+)
+
+DECLINING_WORDS = _set(
+    """not no none nothing never unable unknown unclear unfortunately sorry apologize apologies
+    afraid enough sufficient insufficient contain contains containing provide providing cover
+    covers covered address addresses discuss discusses specific determine determined answered
+    able possible unanswerable access locate appear appears seem seems anywhere detail idea way
+    scope outside beyond topic subject try rephrasing contact support additional but because
+    n 不 没 无 未 法 抱 歉 起 遗 憾 很 知 道 足 够 含 包 任 涉 关 清 并 现 找 出 供 提"""
+)
