@@ -30,6 +30,10 @@ class Throttle:
     def limit(self) -> int:
         return int(self._limit)
 
+    @property
+    def paused(self) -> bool:
+        return time.monotonic() < self._paused_until
+
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         while self._active >= self.limit:

@@ -140,6 +140,7 @@ class StoreState:
 
     sizes: tuple[int, ...]
     """The number of records in each collection, sorted."""
+    size_on_disk: int = field(compare=False)
 
 
 @dataclass(frozen=True, slots=True)

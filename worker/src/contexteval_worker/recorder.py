@@ -27,14 +27,20 @@ class Settings:
     concurrent: bool = False
     """Several cases may be under way at once."""
     text_field: str | None = None
+    ask_throttled: bool = True
+    """Leave waiting out a rate limit to the orchestrator. If false, the SDK does as it would."""
+    follow_forks: bool = False
+    """Keep recording in a forked child. A worker's child must not write to its parent's channel."""
 
 
 class Recorder:
     """Safe to use from any thread."""
 
-    def __init__(self, sink: Sink, job: int, plan: Plan) -> None:
+    def __init__(self, sink: Sink, job: int, plan: Plan, question: str | None = None) -> None:
         self.job = job
         self.plan = plan
+        self.question = question
+        """Stands in for the query when `plan.reranker` meets a search by vector."""
         self.closed = False
         """The case has ended. Calls still made in its name are stragglers."""
         self.halted = False
@@ -43,7 +49,7 @@ class Recorder:
         self._sink = sink
         self._counter = itertools.count(1)
         self._began = time.perf_counter()
-        self._finishers: list[Callable[[], None]] = []
+        self._finishers: dict[Callable[[], None], None] = {}
 
     @property
     def is_case(self) -> bool:
@@ -70,9 +76,14 @@ class Recorder:
 
     def at_end(self, finish: Callable[[], None]) -> None:
         """Call `finish`, which must not raise, before the case's result is sent."""
-        self._finishers.append(finish)
+        self._finishers[finish] = None
+
+    def forget(self, finish: Callable[[], None]) -> None:
+        """Undo `at_end`, so that a long-lived recorder does not grow."""
+        self._finishers.pop(finish, None)
 
     def close(self) -> None:
-        while self._finishers:
-            self._finishers.pop()()
+        finishers, self._finishers = self._finishers, {}
+        for finish in reversed(list(finishers)):
+            finish()
         self.closed = True

@@ -1,0 +1,194 @@
+"""Text as comparable words that remember where they stand.
+
+Escaping, case, accents, punctuation and spacing are gone from the words, so that a passage reads
+the same in a document, in a chunk and in a prompt. In scripts without spaces a character is a word.
+"""
+
+import bisect
+import functools
+import html
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+Range = tuple[int, int]
+"""From the first word or character up to, and not including, the last."""
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff"
+_UNSPACED += "\uf900-\ufaff\U00020000-\U0003ffff"
+_MARKS = "\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+_NUMERALS = "零〇一二三四五六七八九十百千万亿两"
+_WORD = re.compile(
+    rf"""</?[a-z][a-z0-9]{{0,9}}\s?/?> | \[\d{{1,3}}\]  # Tags and citations are not words.
+    | ( [{_NUMERALS}]+ | [{_UNSPACED}]
+      | (?:(?<![\w%)])[-−])? \d+(?:[.,]\d+)*
+      | (?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+ (?:['’]t\b|\+\+|\#(?!\w))?
+      | [$€£¥%] )""",
+    re.VERBOSE,
+)
+_ESCAPE = re.compile(
+    r"""\\+u[dD][89abAB][0-9a-fA-F]{2}\\+u[0-9a-fA-F]{4} | \\+u[0-9a-fA-F]{4} | \\+x[0-9a-f]{2}
+    | \\+[nrtf"'/] | &(?:amp;)*\#?[0-9A-Za-z]{2,8};""",
+    re.VERBOSE,
+)
+_CODE_POINT = re.compile(r"\\+u([dD][89abAB]..)\\+u(....)|\\+[ux](\w+)")
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
+_FOLDED = dict.fromkeys([*range(0x300, 0x370), 0xAD]) | {0x2019: "'", 0x2212: "-"}
+_THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+
+_HARD_END = re.compile(r"[。！？।]|\n\s*\n|\n\s*[-*•|#]")
+_SOFT_END = re.compile(r"[.!?؟]\S*\s")
+_TITLES = frozenset("mr mrs ms dr st jr sr prof vs no inc ltd co mt gen rev".split())
+
+FILLERS = frozenset("a an the that which also is are was were has have s".split())
+"""Words whose loss or exchange leaves a statement as it was."""
+
+_COMMON = FILLERS | frozenset(
+    """about after all and any as at be been before being between by can could did do does during
+    for from had he her him his how i if in into it its kind many may me much my name of on one or
+    our she should so some than their them there these they this those to type us we what when
+    where who whom whose why will with would you your
+    的 了 是 在 和 与 有 什 么 哪 谁 多 少 几 吗 呢 个 为 何 这 那 些""".split()
+)
+_NEGATIONS = frozenset(
+    """no not never cannot none nor neither without nicht kein keine pas jamais nunca não non не
+    不 没 未 无 非 沒 無""".split()
+)
+
+
+@dataclass(frozen=True)
+class Text:
+    source: str
+    plain: str
+    """The source with its escapes read."""
+    words: tuple[str, ...]
+    _spans: tuple[Range, ...]
+    _shifts: tuple[Range, ...]
+    """After each escape: the offset in `plain`, and how much further on the source is."""
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def chars(self, start: int, end: int) -> Range:
+        """Where these words stand in the source."""
+        return self._in_source(self._spans[start][0]), self._in_source(self._spans[end - 1][1])
+
+    def gap(self, index: int) -> str:
+        """What stands before a word, or after the last one."""
+        start = self._spans[index - 1][1] if index else 0
+        return self.plain[start : self._spans[index][0] if index < len(self) else None]
+
+    def is_specific(self, index: int) -> bool:
+        """A number, or a name as far as capitals show it."""
+        first = self.plain[self._spans[index][0]]
+        word = self.words[index]
+        return word[-1].isdigit() or first in _NUMERALS or (first.isupper() and word not in _COMMON)
+
+    def find(self, words: tuple[str, ...]) -> list[Range]:
+        """Every occurrence of these words in a row."""
+        if not words:
+            return []
+        starts = self.positions.get(words[0], ())
+        return [(at, at + len(words)) for at in starts if self.words[at : at + len(words)] == words]
+
+    def sentence_around(self, start: int, end: int) -> Range:
+        return (
+            next(first for first, last in self.sentences if last > start),
+            next(last for _, last in self.sentences if last >= end),
+        )
+
+    @functools.cached_property
+    def positions(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, word in enumerate(self.words):
+            found.setdefault(word, []).append(index)
+        return found
+
+    @functools.cached_property
+    def sentences(self) -> tuple[Range, ...]:
+        starts = [index for index in range(len(self)) if not index or self._opens_sentence(index)]
+        return tuple(itertools.pairwise([*starts, len(self)]))
+
+    def _opens_sentence(self, index: int) -> bool:
+        gap = self.gap(index)
+        if len(gap) < 2 and gap in " ,":
+            return False
+        if _HARD_END.search(gap):
+            return True
+        before = self.words[index - 1]
+        shortened = before in _TITLES or (len(before) == 1 and before.isascii() and before.isalpha())
+        goes_on = self.plain[self._spans[index][0]].islower()
+        return bool(_SOFT_END.search(gap)) and not shortened and not goes_on
+
+    def _in_source(self, offset: int) -> int:
+        passed = bisect.bisect_right(self._shifts, offset, key=lambda shift: shift[0])
+        return offset + (self._shifts[passed - 1][1] if passed else 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def read(source: str) -> Text:
+    plain, shifts = _unescape(source)
+    found = [match for match in _WORD.finditer(plain) if match.lastindex]
+    words = tuple(_fold(match[0]) for match in found)
+    return Text(source, plain, words, tuple(match.span() for match in found), shifts)
+
+
+def weight(words: Iterable[str]) -> float:
+    """A length that compares across scripts: two unspaced characters make about one word."""
+    return sum(0.5 if _IS_UNSPACED(word) else 1.0 for word in words)
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_IS_UNSPACED(word))
+
+
+def terms(words: tuple[str, ...]) -> set[str]:
+    """What a text is about: stems of its content words, and pairs of unspaced characters."""
+    found = set()
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
+        if word in _COMMON:
+            continue
+        if not _IS_UNSPACED(word):
+            found.add(_stem(word))
+        elif _IS_UNSPACED(following) and following not in _COMMON:
+            found.add(word + following)
+    return found
+
+
+def negations(words: Iterable[str]) -> int:
+    return sum(word in _NEGATIONS or word.endswith("n't") for word in words)
+
+
+@functools.lru_cache(maxsize=65536)
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word)[:7] if word.isalpha() else word
+
+
+@functools.lru_cache(maxsize=65536)
+def _fold(word: str) -> str:
+    folded = unicodedata.normalize("NFKD", word).casefold().translate(_FOLDED)
+    return _THOUSANDS.sub("", folded) or word
+
+
+def _unescape(source: str) -> tuple[str, tuple[Range, ...]]:
+    shifts: list[Range] = []
+
+    def replace(match: re.Match[str]) -> str:
+        text = _meaning(match[0])
+        ahead = (shifts[-1][1] if shifts else 0) + len(match[0]) - len(text)
+        shifts.append((match.end() - ahead, ahead))
+        return text
+
+    return _ESCAPE.sub(replace, source), tuple(shifts)
+
+
+def _meaning(escape: str) -> str:
+    if escape[0] == "&":
+        return html.unescape(re.sub(r"^&(amp;)+(?=.)", "&", escape))
+    if code := _CODE_POINT.fullmatch(escape):
+        units = "".join(chr(int(part, 16)) for part in code.groups() if part)
+        return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _CONTROLS.get(escape[-1], escape[-1])

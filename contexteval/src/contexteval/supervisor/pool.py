@@ -1,0 +1,323 @@
+"""Run cases in a pool of workers that grows with the backlog and replaces its dead."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from contexteval.errors import UserError
+from contexteval.records.interventions import Intervention
+from contexteval.spend import Meter
+from contexteval.supervisor.gate import Gate
+from contexteval.supervisor.job import Attempt, Job
+from contexteval.supervisor.launch import PoolSpec, open_launcher
+from contexteval.supervisor.scaling import MOST_WORKERS, Load, workers_wanted
+from contexteval.supervisor.startup import Startup
+from contexteval.supervisor.usage import cores
+from contexteval.supervisor.watchdog import TICK_S, Watchdog
+from contexteval.supervisor.worker import Worker
+from contexteval.throttle import Throttle
+from contexteval_protocol import messages
+from contexteval_protocol.messages import AppFacts, Ready, StoreState, StoreUse
+from contexteval_protocol.secrets import Secrets, secrets_in
+from contexteval_protocol.trace import Failure, Trace
+
+_LAZY_SETUP_S = 0.5
+_MOST_FAILED_RESTARTS = 3
+
+
+class ImportFailed(UserError):
+    def __init__(self, entry: str, failure: Failure) -> None:
+        place = f" at {failure.where}" if failure.where else ""
+        printed = failure.output.strip() and f"It printed:\n{failure.output.strip()}"
+        parts = [f"Could not load {entry}{place}: {failure.message}", failure.stack, printed]
+        if "ModuleNotFoundError" in failure.message:
+            parts.append("If the app has its own environment, pass --python PATH.")
+        super().__init__("\n\n".join(part.rstrip() for part in parts if part))
+
+
+class Pool:
+    def __init__(
+        self, spec: PoolSpec, meter: Meter, notify: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self.directory = str(spec.directory)
+        self.secrets = Secrets(secrets_in({**os.environ, **spec.env}))
+        self.facts: AppFacts | None = None
+        """The latest from the first worker."""
+        self.backlog = 0
+        """Cases that the caller has yet to submit."""
+        self.capacity = (spec.limits.workers or MOST_WORKERS) * spec.limits.per_worker
+        self.workers: list[Worker] = []
+        self._spec, self._limits = spec, spec.limits
+        self._meter, self._notify = meter, notify
+        self._queue: deque[Job] = deque()
+        self._numbers = itertools.count(1)
+        self._cores = cores()
+        self._watchdog = Watchdog(spec.limits)
+        self._error: Exception | None = None
+        self._settled = False
+        self._failed_starts = 0
+        self._startup_s = 0.0
+        self._active = self._ended = 0
+        self._ended_s = 0.0
+        self._last_begun = time.monotonic()
+
+    async def __aenter__(self) -> Self:
+        self._scratch = Path(tempfile.mkdtemp(prefix="contexteval-"))
+        try:
+            self._launcher = open_launcher(self._spec, self._scratch)
+        except BaseException:
+            self._scratch.rmdir()
+            raise
+        self._startup = Startup(self._scratch, self._notify)
+        throttle = Throttle(self.capacity, self._on_rate_limit)
+        self.gate = Gate(self._meter, throttle, self._startup.tape, lambda: self._active)
+        self._loaded = asyncio.Event()
+        self._start_worker(self._limits.per_worker)
+        self._ticker = asyncio.create_task(self._tick())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self._ticker.cancel()
+        self.stop(UserError("The pool is closed."))
+        workers = list(self.workers)
+        for worker in workers:
+            if worker.idle:
+                worker.retire()
+            elif worker.state == "ready" or (worker.state == "starting" and worker.first):
+                worker.condemn(Failure("timeout", "interrupted"))
+            elif worker.state == "starting":
+                worker.dismiss()
+        if workers:
+            await asyncio.wait([worker.gone for worker in workers], timeout=15)
+        await self._launcher.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    async def ready(self) -> None:
+        """Wait for the first import. Raises `ImportFailed`."""
+        await self._loaded.wait()
+        if self._error:
+            raise self._error
+
+    async def run(
+        self, question: str, intervention: Intervention | None = None, *, fresh: bool = False
+    ) -> Trace:
+        """Whatever the app does is in the trace. Only `stop` makes this raise."""
+        if self._error:
+            raise self._error
+        result = asyncio.get_running_loop().create_future()
+        self._queue.append(Job(question, intervention or Intervention(), result, fresh))
+        self._dispatch()
+        return await result  # type: ignore[no-any-return]
+
+    def stop(self, error: Exception) -> None:
+        """Cases under way may end. Those not begun, and later ones, raise `error`."""
+        self._error = self._error or error
+        self._loaded.set()
+        while self._queue:
+            if not (result := self._queue.popleft().result).done():
+                result.set_exception(self._error)
+
+    def slowest(self) -> tuple[Attempt, float] | None:
+        now = time.monotonic()
+        ages = [(it, now - it.began) for worker in self.workers for it in worker.attempts.values()]
+        return max(ages, key=lambda pair: pair[1], default=None)
+
+    def on_news(self, worker: Worker, news: Ready | AppFacts | StoreUse | StoreState) -> None:
+        if isinstance(news, AppFacts):
+            self.secrets.add(news.secrets)
+            if worker.first:
+                self.facts = news
+        elif isinstance(news, StoreUse):
+            # --workers vouches for writes made while answering, which may only be a log.
+            vouched = self._limits.workers and worker.state == "ready"
+            if not (vouched and news.action == "remote_write"):
+                self._startup.on_use(news, worker.load.stores)
+        elif isinstance(news, StoreState):
+            if not self._startup.on_state(news, worker.load.stores, starting=not worker.finished):
+                worker.dismiss()
+        elif worker.state == "ready":
+            self._on_ready(worker)
+
+    def on_done(self, attempt: Attempt, trace: Trace) -> None:
+        self._active -= 1
+        self._ended += 1
+        self._ended_s += trace.latency_ms / 1000
+        if not (result := attempt.job.result).done():
+            result.set_exception(attempt.error) if attempt.error else result.set_result(trace)
+        # After whoever awaits the result, who may want the run stopped.
+        asyncio.get_running_loop().call_soon(self._dispatch)
+
+    def on_rerun(self, job: Job) -> None:
+        self._active -= 1
+        self._queue.appendleft(job)
+        if self._error:
+            self.stop(self._error)
+
+    def on_gone(self, worker: Worker) -> None:
+        self.workers.remove(worker)
+        if worker.first:
+            self._startup.building = False
+        if worker.import_failure and not self._error:
+            self._on_failed_start(worker, worker.import_failure)
+        self._dispatch()
+        self._grow()
+
+    def _on_ready(self, worker: Worker) -> None:
+        self._watchdog.note_ready(worker)
+        # From when the process existed: the template's own imports are not paid again.
+        self._startup_s = time.monotonic() - worker.process.started_at
+        self._failed_starts = 0
+        self._last_begun = time.monotonic()
+        if worker.paid_at_import and not worker.first:
+            self._startup.hold_at(
+                len(self.workers),
+                "each one pays for model calls at import, which differ from the first one's.",
+            )
+        self._loaded.set()
+        self._dispatch()
+
+    def _on_failed_start(self, worker: Worker, failure: Failure) -> None:
+        self._failed_starts += 1
+        policy = worker.load.stores
+        if self._loaded.is_set() and policy.paths and not worker.first:
+            self._failed_starts = 0
+            self._startup.on_bad_copy(policy)
+        elif others := sum(other.state == "ready" for other in self.workers):
+            self._startup.hold_at(others, f"another could not import the app: {failure.message}")
+        elif not self._loaded.is_set() or self._failed_starts >= _MOST_FAILED_RESTARTS:
+            self.stop(ImportFailed(self._spec.app.entry, failure))
+
+    def _on_rate_limit(self) -> None:
+        self._notify("The app met a rate limit. Slowing down, and retrying the refused requests.")
+
+    async def _tick(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(TICK_S)
+                self._watchdog.check(list(self.workers))
+                self._dispatch()
+                self._grow()
+        except Exception as error:  # With no watchdog a hung case would hang the run.
+            self.stop(error)
+            for worker in self.workers:
+                worker.dismiss()
+
+    def _dispatch(self) -> None:
+        throttle = self.gate.throttle
+        while self._queue and self._active < throttle.limit and not throttle.paused:
+            job = self._queue[0]
+            if job.result.done():
+                self._queue.popleft()
+            elif worker := self._worker_for(job):
+                self._queue.popleft()
+                self._active += 1
+                self._last_begun = time.monotonic()
+                worker.begin(job, self._limits.timeout)
+            else:
+                return
+
+    def _worker_for(self, job: Job) -> Worker | None:
+        best = None
+        for worker in self.workers:
+            if worker.state != "ready" or len(worker.attempts) >= worker.load.per_worker:
+                continue
+            if self._is_spent(worker, job):
+                if worker.idle:
+                    worker.retire()
+            elif worker.suits(job) and (not best or len(worker.attempts) < len(best.attempts)):
+                best = worker
+                if worker.idle:
+                    break
+        return best
+
+    def _is_spent(self, worker: Worker, job: Job) -> bool:
+        """A worker started for reruns makes way for a full one when they are over."""
+        undersized = worker.load.per_worker < self._limits.per_worker and not job.alone
+        outdated = self._startup.in_place_only and not worker.first
+        return worker.draining or undersized or outdated or self._watchdog.is_bloated(worker)
+
+    def _grow(self) -> None:
+        if self._error or not self._queue:
+            return
+        head = self._queue[0]
+        wanted = self._workers_wanted()
+        if head.fresh or head.alone:
+            waiting = sum(job.fresh or job.alone for job in self._queue)
+            coming = sum(it.state != "ready" for it in self.workers)
+            spare = [it for it in self.workers if it.idle and not it.suits(head)]
+            for worker in spare[: max(0, waiting - coming)]:
+                worker.retire()
+        starting = sum(worker.state == "starting" for worker in self.workers)
+        # Imports are CPU-bound: more at once than this only delays the first of them.
+        for _ in range(min(wanted - len(self.workers), 2 * self._cores - starting)):
+            self._start_worker(1 if head.alone else self._limits.per_worker)
+
+    def _workers_wanted(self) -> int:
+        if not self.workers:
+            return 1
+        if not self._has_settled() or self._startup.building:
+            return 0
+        head, backlog = self._queue[0], len(self._queue) + self.backlog
+        per_worker = 1 if head.alone else self._limits.per_worker
+        if self._limits.workers:
+            busy = sum(not worker.idle and worker.state != "starting" for worker in self.workers)
+            wanted = min(self._limits.workers, busy + -(-backlog // per_worker))
+        elif self._active >= self.gate.throttle.limit or self.gate.throttle.paused:
+            wanted = 0
+        else:
+            wanted = workers_wanted(self._load(backlog, per_worker))
+        return min(wanted, self._startup.cap or wanted)
+
+    def _has_settled(self) -> bool:
+        """Some apps open their store on the first question, so see how that begins."""
+        if not self._settled:
+            now = time.monotonic()
+            self._settled = self._ended > 0 or any(
+                attempt.age(now) > _LAZY_SETUP_S
+                or attempt.retrievals
+                or any(call.generates for call in attempt.calls.values())
+                for worker in self.workers
+                for attempt in worker.attempts.values()
+            )
+        return self._settled
+
+    def _load(self, backlog: int, per_worker: int) -> Load:
+        now = time.monotonic()
+        ready = [worker for worker in self.workers if worker.state == "ready"]
+        running_s = sum(it.age(now) for worker in ready for it in worker.attempts.values())
+        size = max((worker.tree.rss for worker in self.workers if worker.tree), default=1)
+        starting = len(self.workers) - len(ready)
+        room = (self._watchdog.available - self._watchdog.total // 8) // max(size, 1) - starting
+        return Load(
+            workers=len(self.workers),
+            ready=len(ready),
+            per_worker=per_worker,
+            backlog=backlog,
+            case_s=(self._ended_s + running_s) / max(1, self._ended + self._active),
+            startup_s=self._startup_s,
+            stalled_s=now - self._last_begun,
+            busy_cores=self._watchdog.busy_cores,
+            cores=self._cores,
+            room=max(0, min(room, self._startup.room_for_copies())),
+        )
+
+    def _start_worker(self, per_worker: int) -> None:
+        app = self._spec.app
+        load = messages.Load(
+            messages.VERSION,
+            app.entry,
+            str(self._scratch / f"worker-{next(self._numbers)}"),
+            per_worker,
+            app.answer_field,
+            app.text_field,
+            self._spec.chunking,
+            self._startup.policy(alone=not self.workers),
+        )
+        self.workers.append(Worker(self, self._launcher, load))

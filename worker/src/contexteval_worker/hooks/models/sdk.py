@@ -1,0 +1,60 @@
+"""The openai and anthropic SDKs. Every way to call a model passes through one client method."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import wrapt
+
+from contexteval_worker import ownership
+from contexteval_worker.hooks import runtime
+from contexteval_worker.hooks.models.exchange import Exchange, api_at, is_model_request
+from contexteval_worker.hooks.models.prompts import Body
+from contexteval_worker.hooks.runtime import ASYNC, SYNC, Guard, Mode
+
+
+def patch(module: Any) -> None:
+    provider = module.__name__.partition(".")[0]
+    for client, mode in ((module.SyncAPIClient, SYNC), (module.AsyncAPIClient, ASYNC)):
+        # Both sit above the SDK's retries. Newer anthropic makes the body plain data only in
+        # `request`; before that it may hold iterators, which reading would use up.
+        name = "_request" if hasattr(client, "_copy_and_prepare") else "request"
+        wrapt.wrap_function_wrapper(client, name, functools.partial(_request, provider, mode))
+
+
+def _request(provider: str, mode: Mode, wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
+    exchange = None
+    if runtime.state.recording:
+        with Guard(ownership.current(), "record a model call"):
+            options = args[1] if len(args) > 1 else kwargs["options"]
+            exchange = _exchange(provider, mode, client, options)
+    if exchange is None:
+        return wrapped(*args, **kwargs)
+
+    async def send(body: Body | None) -> Any:
+        if body is None:
+            return await mode.call(wrapped, *args, **kwargs)
+        changed = copy.copy(options)
+        changed.json_data, changed.extra_json = dict(body), None
+        if len(args) > 1:
+            return await mode.call(wrapped, args[0], changed, *args[2:], **kwargs)
+        return await mode.call(wrapped, *args, **{**kwargs, "options": changed})
+
+    return mode.run(exchange.run(send))
+
+
+def _exchange(provider: str, mode: Mode, client: Any, options: Any) -> Exchange | None:
+    api = api_at(options.url)
+    if api is None or options.method.lower() != "post":
+        return None
+    if not isinstance(options.json_data, Mapping):
+        return None
+    merged = {**options.json_data, **(options.extra_json or {})}
+    body = {k: v for k, v in merged.items() if type(v).__name__ not in ("Omit", "NotGiven")}
+    if not is_model_request(api, body):
+        return None
+    if any(base.__name__ == "BaseAzureClient" for base in type(client).__mro__):
+        provider = "azure"
+    url = str(client.base_url).rstrip("/") + "/" + options.url.lstrip("/")
+    return Exchange(mode, provider, api, url, body)

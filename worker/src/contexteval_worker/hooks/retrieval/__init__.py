@@ -1,0 +1,1 @@
+"""Searches and rerankers: one flow (`flow`), and an adapter for each library."""

@@ -1,0 +1,109 @@
+"""What the retrieval flow needs to know about one library."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from contexteval_protocol.trace import Chunk
+from contexteval_worker.hooks.retrieval import shapes
+from contexteval_worker.hooks.runtime import Mode
+
+
+class Search:
+    """One call of a store, retriever or reranker. An item is one native result."""
+
+    kind: Literal["store", "retriever", "reranker"] = "retriever"
+    best_score = 1.0
+    passes_through = False
+    """Between a retriever and a store, this step would only repeat their stages."""
+
+    def __init__(self, function: Any, subject: Any, args: Any, kwargs: Any) -> None:
+        self.function, self.subject = function, subject
+        self.args, self.kwargs = list(args), dict(kwargs)
+        self.name = type(subject).__name__
+        self.queries: Sequence[str | None] = (None,)
+        self.top_k: int | None = None
+        self.fixed = False
+        """The user says that the count must not change, here or in any search inside."""
+        self.filtered = False
+        self.candidates: Sequence[Chunk] = ()
+        """What a reranker was given."""
+        self.inspect()
+
+    def inspect(self) -> None:
+        """Set the attributes above from the arguments."""
+        raise NotImplementedError
+
+    def resize(self, top_k: int) -> None:
+        """Ask for this many, and set `top_k`. Called only if `top_k` is known."""
+        raise NotImplementedError
+
+    async def send(self, mode: Mode) -> Any:
+        return await mode.call(self.function, *self.args, **self.kwargs)
+
+    def items(self, result: Any) -> list[list[Any]]:
+        """The items for each query."""
+        return [list(result)]
+
+    def chunk(self, item: Any) -> Chunk:
+        raise NotImplementedError
+
+    async def specimen(self, mode: Mode) -> Any:
+        """An item to model a forged one on, when the result has none."""
+        raise NotImplementedError
+
+    def forge(self, neighbour: Any, chunk: Chunk) -> Any:
+        """A copy of the neighbour, with the chunk's id and metadata."""
+        raise NotImplementedError
+
+    def with_text(self, item: Any, text: str) -> Any:
+        raise NotImplementedError
+
+    def with_score(self, item: Any, score: float) -> Any:
+        raise NotImplementedError
+
+    def pack(self, result: Any, items: list[list[Any]]) -> Any:
+        """A result like this one, holding these items."""
+        return tuple(items[0]) if isinstance(result, tuple) else items[0]
+
+    def deliver(self, result: Any) -> Any:
+        """Take out whatever was fetched only for the trace."""
+        return result
+
+    def argument(self, name: str) -> Any:
+        position, default = self._parameter(name)
+        if position is not None and position < len(self.args):
+            return self.args[position]
+        return self.kwargs.get(name, default)
+
+    def set_argument(self, name: str, value: Any) -> None:
+        position, _ = self._parameter(name)
+        if position is not None and position < len(self.args):
+            self.args[position] = value
+        else:
+            self.kwargs[name] = value
+
+    def first_argument(self, *names: str) -> Any:
+        found = (self.kwargs[name] for name in names if name in self.kwargs)
+        return self.args[0] if self.args else next(found, None)
+
+    def read_query(self, value: object) -> None:
+        self.queries = (shapes.as_text(value),)
+
+    def _parameter(self, name: str) -> tuple[int | None, Any]:
+        unbound = getattr(self.function, "__func__", None)
+        return parameters(unbound or self.function, unbound is not None).get(name, (None, None))
+
+
+@functools.lru_cache(maxsize=512)
+def parameters(function: Callable[..., Any], bound: bool) -> dict[str, tuple[int | None, Any]]:
+    """Each parameter's position, if it has one, and default."""
+    listed = list(inspect.signature(function).parameters.values())[bound:]
+    return {
+        each.name: (
+            index if each.kind <= each.POSITIONAL_OR_KEYWORD else None,
+            None if each.default is each.empty else each.default,
+        )
+        for index, each in enumerate(listed)
+    }
