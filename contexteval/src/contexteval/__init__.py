@@ -1,1 +1,27 @@
-"""Tells you why your RAG app answered wrongly, and which fix works."""
+"""Find out why a RAG app answered wrongly, and which fix works.
+
+Apps import this package, so each name is loaded on first use.
+"""
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from contexteval_worker.hooks.custom import retriever
+
+__all__ = ["retriever"]
+
+_HOMES = {
+    "retriever": "contexteval_worker.hooks.custom",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

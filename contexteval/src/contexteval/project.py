@@ -58,16 +58,20 @@ class Project:
     def config(self) -> Config:
         return read_config(self.config_path)
 
-    def load_env(self, directory: str = ".") -> None:
-        """Add `.env` from the app's folder, then the project's, to what is already set."""
-        for path in dict.fromkeys((self.root / directory / ".env", self.root / ".env")):
-            if path.is_file():
-                import dotenv
+    def env_files(self, directory: str = ".") -> list[Path]:
+        """`.env` in the app's folder, then in the project's."""
+        paths = dict.fromkeys((self.root / directory / ".env", self.root / ".env"))
+        return [path for path in paths if path.is_file()]
 
-                try:
-                    dotenv.load_dotenv(path, override=False, encoding="utf-8-sig")
-                except ValueError as error:
-                    raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    def load_env(self, directory: str = ".") -> None:
+        """What is already set stays."""
+        for path in self.env_files(directory):
+            import dotenv
+
+            try:
+                dotenv.load_dotenv(path, override=False, encoding="utf-8-sig")
+            except ValueError as error:
+                raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
     def relative(self, path: str | Path) -> str:
         """A path that still holds when the project moves, where there is one."""

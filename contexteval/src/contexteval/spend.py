@@ -31,6 +31,7 @@ class Meter:
         self.saved = Spend()
         """What the calls that were answered from a record would have cost."""
         self._prices = prices or {}
+        self._unbilled = Bill()
         self._admitted = 0
         self._unpriced_model: str | None = None
 
@@ -76,5 +77,12 @@ class Meter:
             return call
         if call.reply and call.reply.usage and call.reply.cost is None:
             self._unpriced_model = call.model
-        self.bill += Bill(app=spend) if account == "app" else Bill(judge=spend)
+        more = Bill(app=spend) if account == "app" else Bill(judge=spend)
+        self.bill += more
+        self._unbilled += more
         return call
+
+    def take_unbilled(self) -> Bill:
+        """What was spent since the last time, to add to a run's bill."""
+        taken, self._unbilled = self._unbilled, Bill()
+        return taken

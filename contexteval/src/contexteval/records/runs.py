@@ -23,6 +23,9 @@ class App:
     answer_field: str | None = None
     text_field: str | None = None
 
+    def same_as(self, other: "App") -> bool:
+        return (self.entry, self.directory) == (other.entry, other.directory)
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:

@@ -94,13 +94,11 @@ class Runs:
                 (status, message, now(), run_id),
             )
 
-    def discard(self, run_id: int) -> None:
-        with self._db.transaction() as db:
-            db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
-
-    def save_bill(self, run_id: int, bill: Bill) -> None:
-        with self._db.transaction() as db:
-            db.execute("UPDATE runs SET bill = ? WHERE id = ?", (dump(bill), run_id))
+    def add_to_bill(self, run_id: int, more: Bill) -> None:
+        if more != Bill():
+            with self._db.transaction() as db:
+                bill = load(Bill, self._db.value("SELECT bill FROM runs WHERE id = ?", run_id))
+                db.execute("UPDATE runs SET bill = ? WHERE id = ?", (dump(bill + more), run_id))
 
     def save_fingerprint(self, run_id: int, fingerprint: Mapping[str, str]) -> None:
         with self._db.transaction() as db:

@@ -68,5 +68,3 @@ class Gate:
             again = await waiting
         attempt.throttled_s += time.monotonic() - began
         return again
-
-

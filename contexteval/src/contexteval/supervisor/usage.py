@@ -35,7 +35,7 @@ class Tree:
         total = 0
         for pid, process in self._members.items():
             with contextlib.suppress(psutil.Error):
-                total += (process.memory_info().rss if pid == self.pid else _own(process))
+                total += process.memory_info().rss if pid == self.pid else _own(process)
         return total > limit
 
     def kill_stragglers(self) -> None:

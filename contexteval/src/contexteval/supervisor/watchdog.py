@@ -83,7 +83,9 @@ class Watchdog:
     def _check_memory(self, worker: Worker) -> None:
         limit = self._memory_limit(worker)
         if worker.tree and worker.state != "stopping" and worker.tree.exceeds(limit):
-            message = f"used {_size(worker.tree)}, over the {limit >> 20:,} MiB limit (--max-memory)"
+            message = (
+                f"used {_size(worker.tree)}, over the {limit >> 20:,} MiB limit (--max-memory)"
+            )
             worker.condemn(Failure("memory", message))
 
     def _memory_limit(self, worker: Worker) -> int:

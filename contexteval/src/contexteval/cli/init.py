@@ -1,0 +1,68 @@
+import typing
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from contexteval.commands.settings import check_entry
+from contexteval.config import update_config
+from contexteval.project import Project
+from contexteval.records.judging import JudgeSettings, Provider
+from contexteval.report.terminal import out
+from contexteval.store import Store
+
+
+def _url(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value is not None:
+        parts = urlsplit(value)
+        if parts.scheme not in ("http", "https") or not parts.netloc:
+            raise click.BadParameter("Give a whole URL, as in http://localhost:11434/v1.")
+        if "@" in parts.netloc or parts.query:
+            raise click.BadParameter("Leave credentials out of it: keys go in the environment.")
+    return value
+
+
+@click.command("init")
+@click.option(
+    "--provider",
+    type=click.Choice(typing.get_args(Provider)),
+    help="Whose model judges answers. The default, fake, means no judge.",
+)
+@click.option("--model", metavar="NAME", help="The judge. Default: a cheap one.")
+@click.option("--base-url", metavar="URL", callback=_url, help="A compatible server, or Azure's.")
+@click.option("--app", "entry", metavar="APP", help="module:function or file.py:function.")
+def command(
+    provider: Provider | None, model: str | None, base_url: str | None, entry: str | None
+) -> None:
+    """Create .contexteval/ here. Run again, it changes only the settings that you give."""
+    if entry:
+        check_entry(entry)
+    config = Project(Path.cwd()).config()
+    judge = _chosen_judge(config.judge, provider, model, base_url)
+    project = Project.create(Path.cwd())
+    with Store(project.database_path):
+        update_config(
+            project.config_path,
+            judge={"provider": judge.provider, "model": judge.model, "base_url": judge.base_url},
+            app={"entry": entry, "directory": None} if entry else {},
+        )
+    out(f"Settings are in {project.relative(project.config_path)}.")
+    if judge.provider == "fake":
+        out("Judge: none. An answer that is not plainly right fails. --provider adds a judge.")
+    else:
+        from contexteval.judge.models import default_model
+
+        out(f"Judge: {judge.model or default_model(judge.provider)} ({judge.provider}).")
+    entry = entry or config.app.entry
+    out(f"Next: contexteval run {entry or 'app:answer'} --cases FILE")
+
+
+def _chosen_judge(
+    judge: JudgeSettings, provider: Provider | None, model: str | None, base_url: str | None
+) -> JudgeSettings:
+    if provider is None and judge.provider == "fake" and (model or base_url):
+        provider = "anthropic" if (model or "").startswith("claude") else "openai"
+    if provider not in (None, judge.provider):
+        judge = JudgeSettings(provider)  # Another provider's model and address would not fit.
+    return replace(judge, model=model or judge.model, base_url=base_url or judge.base_url)

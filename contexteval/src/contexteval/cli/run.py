@@ -1,0 +1,79 @@
+import asyncio
+from typing import Any
+
+import click
+
+from contexteval.cli import options
+from contexteval.cli.choosing import chosen_cases
+from contexteval.cli.consent import confirm_estimate
+from contexteval.cli.output import print_run_json
+from contexteval.cli.progress import open_session
+from contexteval.cli.show import print_run
+from contexteval.commands.planning import RunPlan, plan_resume, plan_run
+from contexteval.commands.run import FailedFast, begin_run, finish_run
+from contexteval.commands.settings import Overrides, new_settings, remember_app
+from contexteval.errors import LimitReached, UserError
+from contexteval.project import Project
+from contexteval.records.runs import Run
+from contexteval.report.terminal import note
+from contexteval.spend import Budget
+from contexteval.store import Store
+
+
+@click.command("run")
+@click.argument("entry", metavar="[APP]", required=False)
+@options.choice
+@options.repeat
+@options.app
+@options.limits
+@click.option("--resume", is_flag=True, help="Continue the newest unfinished run.")
+@click.option("--fail-fast", is_flag=True, default=None, help="Stop when a case does not pass.")
+@click.option(
+    "--fail-under",
+    type=options.Number(0, 1),
+    metavar="F",
+    help="Exit with 1 only if the pass rate is below F, from 0 to 1.",
+)
+@options.spending
+@options.as_json
+def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
+    """Run the app on a test set, in isolated workers, and grade its answers.
+
+    APP is module:function or file.py:function. The function takes a question and returns the
+    answer. It is remembered for next time.
+    """
+    project = Project.find_or_create() if flags["cases"] and not resume else Project.find()
+    overrides = options.take(Overrides, flags)
+    with Store(project.database_path) as store:
+        if resume:
+            plan = plan_resume(project, store, overrides, note)
+        else:
+            settings = new_settings(project, overrides)
+            plan = plan_run(store, settings, chosen_cases(project, store, flags))
+        confirm_estimate(plan.estimate(project, store), yes)
+        begun: list[Run] = []
+        try:
+            asyncio.run(_run(project, store, plan, options.take(Budget, flags), begun))
+        except FailedFast as stop:
+            note(str(stop))
+        except LimitReached as error:
+            raise UserError(f"{error} Continue with `contexteval run --resume`.") from error
+        except KeyboardInterrupt:
+            if begun:
+                note("Finished cases are stored. Continue with `contexteval run --resume`.")
+            raise
+        finally:
+            for run in begun:
+                print_run_json(store, run.id) if as_json else print_run(store, run.id)
+        tally, fail_under = store.runs.tally(begun[0].id), plan.settings.fail_under
+        return int(tally.pass_rate < (1 if fail_under is None else fail_under))
+
+
+async def _run(
+    project: Project, store: Store, plan: RunPlan, budget: Budget, begun: list[Run]
+) -> None:
+    async with open_session(project, store, plan.settings, budget) as session:
+        begun.append(await begin_run(session, plan))
+        if not plan.resumes:
+            remember_app(project, plan.settings.app)
+        await finish_run(session, begun[0])

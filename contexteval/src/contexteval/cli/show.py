@@ -1,0 +1,69 @@
+import itertools
+
+import click
+
+from contexteval.cli import options
+from contexteval.cli.output import print_json, print_run_json
+from contexteval.errors import UserError
+from contexteval.project import Project
+from contexteval.report.case import print_case
+from contexteval.report.document import case_document, run_document
+from contexteval.report.runs import NOT_PASSED, describe_bill, print_cases, print_tally
+from contexteval.report.terminal import out, styled
+from contexteval.store import Store
+
+_MOST_LISTED = 20
+
+
+@click.command("show")
+@click.argument("run_id", metavar="[RUN]", type=int, required=False)
+@click.option("--case", "case_id", metavar="ID", help="Show this case's whole trace.")
+@click.option("--all", "everything", is_flag=True, help="List every case, passed ones too.")
+@options.as_json
+def command(run_id: int | None, case_id: str | None, everything: bool, as_json: bool) -> None:
+    """Show a run, by default the latest, or one of its cases."""
+    with Store(Project.find().database_path) as store:
+        run = store.runs.get(run_id)
+        if case_id is not None:
+            _show_case(store, run.id, case_id, as_json)
+        elif as_json:
+            print_run_json(store, run.id)
+        else:
+            commit = f", at commit {run.git_commit[:10]}" if run.git_commit else ""
+            out(f"{run.settings.app.entry} on {run.test_set}{commit}")
+            out(styled(f"Spent: {describe_bill(run.bill)}.", dim=True))
+            out(f"{run.message}\n" if run.message else "")
+            print_run(store, run.id, everything)
+
+
+def print_run(store: Store, run_id: int, everything: bool = False) -> None:
+    """The cases that did not pass, the totals, and what to do next."""
+    tally = store.runs.tally(run_id)
+    if everything:
+        print_cases(store.results.of_run(run_id), tally.finished)
+    else:
+        listed = itertools.islice(store.results.of_run(run_id, NOT_PASSED), _MOST_LISTED)
+        print_cases(listed, tally.finished - tally.passed)
+    print_tally(store.runs.get(run_id), tally)
+    first = next(store.results.of_run(run_id, ("failed",)), None)
+    if first and not first.diagnosis:
+        out(f"Find out why with `contexteval diagnose --run {run_id}`.")
+    if tally.crashed or tally.timed_out:
+        out(f"See a stack and output with `contexteval show {run_id} --case ID`.")
+
+
+def _show_case(store: Store, run_id: int, case_id: str, as_json: bool) -> None:
+    results = store.results.of_case(run_id, case_id)
+    if not results:
+        raise UserError(
+            f"Run {run_id} has no case {case_id!r}. `contexteval show {run_id} --all` lists them."
+        )
+    if as_json:
+        cases = [case_document(result) for result in results if result.outcome]
+        print_json(
+            run_document(store.runs.get(run_id), store.runs.tally(run_id)) | {"cases": cases}
+        )
+        return
+    for result in results:
+        print_case(result)
+        out()

@@ -1,0 +1,80 @@
+"""One case in the terminal, in full: what was retrieved, sent and answered."""
+
+import textwrap
+
+from contexteval.records.runs import Result
+from contexteval.report.terminal import one_line, out, status, styled
+from contexteval.words import duration, money
+from contexteval_protocol.trace import Failure, ModelCall, Retrieval, Trace
+
+
+def print_case(result: Result) -> None:
+    case, outcome = result.case, result.outcome
+    out(styled(case.id, bold=True), "  ", status(outcome.status) if outcome else "not run")
+    _section("Question", case.question)
+    _section("Expected", "\n".join(case.expected) or "(to decline)" * case.unanswerable)
+    _section("Evidence", "\n".join(case.evidence))
+    if outcome is None:
+        return
+    print_trace(outcome.trace)
+    if grade := outcome.grade:
+        _section(f"Grade ({grade.by})", f"{grade.verdict}: {grade.reason}")
+        _section("The judge's reply", grade.raw)
+    if found := result.diagnosis:
+        steps = [
+            f"{step.description}: {step.passed}/{step.passed + step.failed} passed"
+            + (f", {step.void} void" if step.void else "")
+            for step in found.steps
+        ]
+        lines = filter(None, [found.summary, *steps, found.next_step])
+        _section(f"Label: {found.label} {found.cause or ''}".strip(), "\n".join(lines))
+
+
+def print_trace(trace: Trace) -> None:
+    events: list[Retrieval | ModelCall] = [*trace.retrievals, *trace.calls]
+    for event in sorted(events, key=lambda it: it.seq):
+        _print_retrieval(event) if isinstance(event, Retrieval) else _print_call(event)
+    _section(f"Answer, after {duration(trace.latency_ms / 1000)}", trace.answer)
+    _section("Notes", "\n".join(note.text for note in trace.notes))
+    if trace.failure:
+        _print_failure(trace.failure)
+
+
+def _section(heading: str, text: str | None) -> None:
+    if text:
+        out("\n", styled(heading, bold=True), "\n", textwrap.indent(text.rstrip(), "  "))
+
+
+def _print_retrieval(retrieval: Retrieval) -> None:
+    lines = [f"query: {one_line(retrieval.query)}"] if retrieval.query else []
+    lines += [f"{stage.name} gave {len(stage.chunks)}" for stage in retrieval.stages]
+    lines += [
+        one_line(f"{rank}. [{chunk.id or '-'}] {chunk.text or '(no text recorded)'}")
+        for rank, chunk in enumerate(retrieval.chunks, 1)
+    ]
+    if not retrieval.stages:
+        lines.append(retrieval.error or "(did not end)")
+    _section("Retrieval", "\n".join(lines))
+
+
+def _print_call(call: ModelCall) -> None:
+    reply, facts = call.reply, [f"Call to {call.model}"]
+    lines = [f"[{message.role}] {message.text}" for message in call.messages]
+    if reply is None:
+        lines.append("(no reply)")
+    else:
+        if usage := reply.usage:
+            about = "about " * usage.estimated
+            facts.append(f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+        facts += [duration(reply.latency_ms / 1000), f"cost {money(reply.cost)}"]
+        lines += [f"[error] {reply.error}"] if reply.error else []
+        lines += [f"[reply] {reply.text}"] if reply.text else []
+        lines += [f"[tool call] {tool.name} {tool.arguments}" for tool in reply.tool_calls]
+    _section(", ".join(facts), "\n".join(lines) or call.api)
+
+
+def _print_failure(failure: Failure) -> None:
+    place = f" at {failure.where}" if failure.where else ""
+    _section(f"Error ({failure.kind}){place}", failure.message)
+    _section("Stack", failure.stack)
+    _section("End of its output", failure.output)

@@ -1,0 +1,89 @@
+"""Runs in the terminal: the list, one run's summary, and what was spent."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from contexteval.records.runs import Bill, Result, Run, Spend, Tally
+from contexteval.report.terminal import one_line, out, status, styled, table
+from contexteval.words import count_of, money
+
+NOT_PASSED = ("failed", "crashed", "timed_out", "ungraded")
+
+
+def print_runs(runs: Iterable[tuple[Run, Tally]]) -> None:
+    rows = (
+        (
+            str(run.id),
+            datetime.fromisoformat(run.started_at).astimezone().strftime("%Y-%m-%d %H:%M"),
+            run.kind,
+            status(run.status),
+            run.settings.app.entry,
+            run.test_set,
+            f"{tally.passed:,}/{tally.cases:,}",
+            money(run.bill.total.cost),
+        )
+        for run, tally in runs
+    )
+    table((">run", "started", "kind", "status", "app", "test set", ">passed", ">cost"), rows)
+
+
+def print_cases(results: Iterable[Result], total: int) -> None:
+    """A few lines for each case. `total` is how many there are, shown or not."""
+    shown = 0
+    for result in results:
+        shown += 1
+        _print_brief(result)
+    if total > shown:
+        out(styled(f"… and {total - shown:,} more. `contexteval show --all` lists all.", dim=True))
+    if shown:
+        out()
+
+
+def print_tally(run: Run, tally: Tally) -> None:
+    parts = [f"{tally.passed:,} of {tally.cases:,} passed ({tally.pass_rate:.1%})"]
+    parts += [
+        f"{n:,} {name.replace('_', ' ')}" for name in NOT_PASSED if (n := getattr(tally, name))
+    ]
+    if left := tally.cases - tally.finished:
+        parts.append(f"{left:,} not run")
+    out(styled(f"Run {run.id} ", bold=True), status(run.status), ": ", ", ".join(parts), ".")
+
+
+def describe_bill(bill: Bill) -> str:
+    return f"app: {describe_spend(bill.app)}; judge: {describe_spend(bill.judge)}"
+
+
+def describe_spend(spend: Spend) -> str:
+    if not spend.calls:
+        return "no model calls"
+    cost = money(spend.cost) if spend.cost is not None else "cost unknown"
+    if spend.cost is None and spend.priced_cost:
+        cost = f"{money(spend.priced_cost)} and {spend.unpriced_calls:,} of unknown cost"
+    about = "about " if spend.estimated_calls else ""
+    tokens = f"{about}{spend.input_tokens:,} tokens in and {spend.output_tokens:,} out"
+    return f"{count_of(spend.calls, 'call')}, {tokens}, {cost}"
+
+
+def _print_brief(result: Result) -> None:
+    case, outcome = result.case, result.outcome
+    if outcome is None:
+        return
+    name = case.id + (f" (repeat {result.repeat + 1})" if result.repeat else "")
+    question = one_line(f"{name}  {case.question}")[len(name) :]
+    out(status(outcome.status, 11), styled(name, bold=True), question)
+    lines = []
+    if failure := outcome.trace.failure:
+        lines.append(("error", one_line(failure.message)))
+        lines += [("at", failure.where)] if failure.where else []
+    elif outcome.trace.answer is not None and outcome.status != "passed":
+        lines.append(("answer", one_line(outcome.trace.answer)))
+        if expected := " | ".join(case.expected) or "(to decline)" * case.unanswerable:
+            lines.append(("expected", one_line(expected)))
+    if (grade := outcome.grade) and outcome.status != "passed":
+        by = {"unjudged": " (unjudged)", "user": " (overruled)"}.get(grade.by, "")
+        lines.append(("grade", one_line(grade.reason + by, 400)))
+    if found := result.diagnosis:
+        label = found.label + (f", {found.cause}" if found.cause else "")
+        lines.append(("label", f"{label}{' (opinion)' * found.opinion}: {found.summary}"))
+    for heading, text in lines:
+        out(styled(f"  {heading:<9}", dim=True), text)
