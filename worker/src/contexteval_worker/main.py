@@ -58,7 +58,7 @@ class _Worker:
         self._entry: Callable[[str], Any]
         self._has_build = False
         self._cold = True
-        hooks.install(Settings(load.per_worker > 1, load.text_field), self._outside)
+        hooks.install(Settings(load.text_field), self._outside)
         self._stores = StoreGuard(load.stores, load.scratch)
         self._files = FileWatch()
 
@@ -121,7 +121,8 @@ class _Worker:
     def _begin(self, order: Envelope) -> tuple[str, Recorder]:
         assert isinstance(order.body, RunCase)
         self.faults.expect_end_within(order.body.timeout_s)
-        return order.body.question, Recorder(self._channel, order.job, order.body.plan)
+        question = order.body.question
+        return question, Recorder(self._channel, order.job, order.body.plan, question)
 
     def _end(self, recorder: Recorder, result: str | BaseException) -> None:
         if self._channel.forked:

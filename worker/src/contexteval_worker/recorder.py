@@ -24,8 +24,6 @@ class Sink(Protocol):
 class Settings:
     """What the hooks need to know about the process that they are in."""
 
-    concurrent: bool = False
-    """Several cases may be under way at once."""
     text_field: str | None = None
     ask_throttled: bool = True
     """Leave waiting out a rate limit to the orchestrator. If false, the SDK does as it would."""

@@ -21,6 +21,10 @@ class Hook(NamedTuple):
     """`module:function` under this package. It is given the library's module."""
 
 
+def _pinecone(patch: str, *modules: str) -> list[Hook]:
+    return [Hook("pinecone", f"pinecone.{it}", f"retrieval.pinecone:{patch}") for it in modules]
+
+
 HOOKS = (
     Hook(None, "threading", "handoffs:patch_threads"),
     Hook(None, "queue", "handoffs:patch_queues"),
@@ -34,6 +38,31 @@ HOOKS = (
     Hook("requests", "requests.adapters", "models.over_requests:patch"),
     Hook("chromadb", "chromadb.api.models.Collection", "retrieval.chroma:patch"),
     Hook("chromadb", "chromadb.api.models.AsyncCollection", "retrieval.chroma:patch"),
+    Hook("langchain", "langchain_core.retrievers", "retrieval.langchain:patch_retrievers"),
+    Hook("langchain", "langchain_core.vectorstores.base", "retrieval.langchain:patch_stores"),
+    Hook(
+        "langchain", "langchain_core.documents.compressor", "retrieval.langchain:patch_compressors"
+    ),
+    Hook(
+        "llama_index",
+        "llama_index.core.base.base_retriever",
+        "retrieval.llama_index:patch_retrievers",
+    ),
+    Hook(
+        "llama_index",
+        "llama_index.core.postprocessor.types",
+        "retrieval.llama_index:patch_postprocessors",
+    ),
+    # Pinecone loads lazily, so each defining module is named: today's, then those of version 7.
+    *_pinecone("patch_index", "index", "async_client.async_index", "grpc"),
+    *_pinecone("patch_documents", "client.documents", "async_client.documents"),
+    *_pinecone("patch_inference", "client.inference", "async_client.inference"),
+    *_pinecone("patch_writes", "client.indexes", "async_client.indexes"),
+    *_pinecone("patch_writes", "client.namespaces", "async_client.namespaces", "grpc.namespaces"),
+    *_pinecone("patch_index", "db_data.index", "db_data.index_asyncio"),
+    *_pinecone("patch_inference", "inference.inference", "inference.inference_asyncio"),
+    *_pinecone("patch_writes", "db_control.resources.sync.index"),
+    *_pinecone("patch_writes", "db_control.resources.asyncio.index"),
 )
 
 _hooked: dict[str, None] = {}

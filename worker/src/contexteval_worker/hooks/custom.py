@@ -1,5 +1,6 @@
 """`@contexteval.retriever`, for a search function that no hook covers. Cheap to import."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -77,8 +78,10 @@ def _like(function: Any, chosen: Callable[[], Any]) -> Any:
 
     async def generate_async(*args: Any, **kwargs: Any) -> Any:
         found = chosen()(*args, **kwargs)
-        async for item in await found if inspect.isawaitable(found) else found:
-            yield item
+        items = await found if inspect.isawaitable(found) else found
+        async with contextlib.aclosing(items):
+            async for item in items:
+                yield item
 
     if inspect.isasyncgenfunction(function):
         return generate_async

@@ -1,19 +1,21 @@
 """Record a search, gather the searches inside it as stages, and carry out interventions."""
 
 import collections
+import contextlib
 import functools
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import wrapt
 
 from contexteval_protocol.messages import Context
-from contexteval_protocol.trace import Chunk, Retrieval, Stage
+from contexteval_protocol.trace import Retrieval, Stage
 from contexteval_worker import ownership
 from contexteval_worker.hooks import runtime
+from contexteval_worker.hooks.retrieval import lazy
 from contexteval_worker.hooks.retrieval.rebuild import rebuild
 from contexteval_worker.hooks.retrieval.search import Search
 from contexteval_worker.hooks.runtime import ASYNC, SYNC, Guard, Mode
@@ -67,7 +69,36 @@ class _Span:
     sized: bool = False
     """This search, or one around it, has taken the plan's `top_k`."""
     stages: list[Stage] = field(default_factory=list)
+    """Those of the searches inside it."""
     over: bool = False
+
+    @contextlib.contextmanager
+    def inside(self) -> Iterator[None]:
+        token, self.over = runtime.enclosing.set(self), False
+        try:
+            yield
+        finally:
+            self.over = True
+            # A coroutine that is collected unfinished ends in another context.
+            with contextlib.suppress(ValueError):
+                runtime.enclosing.reset(token)
+
+    def reading(self) -> Guard:
+        return Guard(self.recorder, f"read the result of {self.search.name}")
+
+    def stages_to(self, items: Sequence[Any], earlier: Sequence[Stage] = ()) -> list[Stage]:
+        """Every stage up to these items, the search's own last."""
+        search, stages = self.search, [*earlier, *self.stages]
+        search.ids |= {c.text: c.id for s in stages for c in s.chunks[::-1] if c.id and c.text}
+        chunks = tuple(map(search.read, items))
+        top_k = None if search.fixed else search.top_k
+        # A wrapper around a reranker must not pass off the reranker's order as a search's.
+        if self.stages and top_k is None and stages[-1].kind == "reranker":
+            before = [(chunk.id, chunk.text) for chunk in stages[-1].chunks]
+            if before == [(chunk.id, chunk.text) for chunk in chunks]:
+                return stages
+        filtered = search.filtered or any(stage.filtered for stage in self.stages)
+        return [*stages, Stage(search.name, search.kind, chunks, top_k, filtered)]
 
 
 async def _intercept(
@@ -85,15 +116,7 @@ async def _intercept(
     if span is None:
         return await mode.call(function, *args, **kwargs)
     _resize(span, outer)
-    if outer is None:
-        return await _outermost(mode, span)
-    result = await _send(mode, span)
-    with Guard(recorder, f"read the result of {span.search.name}"):
-        stages = span.stages
-        if not (stages and span.search.passes_through):
-            stages += [_stage(span.search, items) for items in span.search.items(result)]
-        outer.stages += stages
-    return span.search.deliver(result)
+    return await (_nested(mode, span, outer) if outer else _outermost(mode, span))
 
 
 def _resize(span: _Span, outer: _Span | None) -> None:
@@ -110,48 +133,93 @@ def _resize(span: _Span, outer: _Span | None) -> None:
     span.sized = True
 
 
-async def _send(mode: Mode, span: _Span) -> Any:
-    token = runtime.enclosing.set(span)
-    try:
-        return await span.search.send(mode)
-    finally:
-        span.over = True
-        runtime.enclosing.reset(token)
+async def _nested(mode: Mode, span: _Span, outer: _Span) -> Any:
+    search = span.search
+
+    def report(result: Any, error: Exception | None = None) -> None:
+        with span.reading():
+            if span.stages and search.passes_through:
+                outer.stages += span.stages
+                return
+            earlier = list(outer.stages)
+            for items in search.items(result):
+                outer.stages += span.stages_to(items, earlier)[len(earlier) :]
+
+    with span.inside():
+        result = await search.send(mode)
+    if lazy.is_lazy(result):
+        return lazy.Follower(span.recorder, span.inside, report).follow(result)
+    report(result)
+    return search.deliver(result)
 
 
 async def _outermost(mode: Mode, span: _Span) -> Any:
-    search, recorder = span.search, ownership.attribute("retrieval")
-    began = recorder.now_ms()
-    earlier = _source_of(recorder, search.candidates)
-    if earlier:
-        opened = [earlier]
-    elif search.kind == "reranker" and not search.candidates:
+    search, recorder = span.search, span.recorder
+    if search.kind == "reranker" and not search.candidates:
         return await search.send(mode)
-    else:
-        opened = [Retrieval(recorder.next_seq(), query, (), began) for query in search.queries]
-        for retrieval in opened:
-            runtime.emit(recorder, retrieval)
-
-    def ended(retrieval: Retrieval, **changes: Any) -> Retrieval:
-        latency_ms = round(retrieval.latency_ms + recorder.now_ms() - began, 3)
-        return replace(retrieval, latency_ms=latency_ms, **changes)
-
+    search.eager = _is_asking(recorder) or recorder.plan.reranker is not None
+    entry = _Entry(span)
     try:
-        result = await _send(mode, span)
+        with span.inside():
+            result = await search.send(mode)
     except BaseException as error:
-        for retrieval in opened:
-            runtime.emit(recorder, ended(retrieval, error=runtime.describe(error)))
+        entry.fail(error)
         raise
-    with Guard(recorder, f"read the result of {search.name}"):
-        found = search.items(result)
-        done = [
-            ended(retrieval, stages=(*retrieval.stages, *span.stages, _stage(search, items)))
-            for retrieval, items in zip(opened, found, strict=True)
-        ]
+    if lazy.is_lazy(result):
+        return lazy.Follower(recorder, span.inside, entry.report).follow(result)
+    with span.reading():
+        try:
+            found = search.items(result)
+            done = entry.completed(found)
+        except Exception:
+            entry.fail(None)
+            raise
         result = await _settle(mode, span, done, found, result)
     if recorder.halted and not recorder.closed:
         raise ownership.halt(recorder)
     return search.deliver(result)
+
+
+class _Entry:
+    """An outermost search in the trace: a new retrieval for each query, or more of an old one."""
+
+    def __init__(self, span: _Span) -> None:
+        search, recorder = span.search, ownership.attribute("retrieval")
+        self._span, self._recorder, self._began = span, recorder, recorder.now_ms()
+        if earlier := _source_of(recorder, search):
+            self._opened = [earlier]
+            return
+        self._opened = [Retrieval(recorder.next_seq(), q, (), self._began) for q in search.queries]
+        for retrieval in self._opened:
+            runtime.emit(recorder, retrieval)
+
+    def completed(self, found: list[list[Any]]) -> list[Retrieval]:
+        return [
+            self._ended(retrieval, stages=tuple(self._span.stages_to(items, retrieval.stages)))
+            for retrieval, items in zip(self._opened, found, strict=True)
+        ]
+
+    def fail(self, error: BaseException | None) -> None:
+        text = runtime.describe(error) if error else "Its result could not be read."
+        for retrieval in self._opened:
+            runtime.emit(self._recorder, self._ended(retrieval, error=text))
+
+    def report(self, items: list[Any], error: Exception | None) -> None:
+        if error:
+            self.fail(error)
+            return
+        with self._span.reading():
+            for retrieval in self.completed(self._span.search.items(items)):
+                self._recorder.emit(retrieval)
+                _remember(self._recorder, retrieval)
+
+    def _ended(self, retrieval: Retrieval, **changes: Any) -> Retrieval:
+        latency_ms = round(retrieval.latency_ms + self._recorder.now_ms() - self._began, 3)
+        return replace(retrieval, latency_ms=latency_ms, **changes)
+
+
+def _is_asking(recorder: Recorder) -> bool:
+    return recorder.plan.ask_retrievals and not (recorder.closed or recorder.halted)
 
 
 async def _settle(
@@ -162,7 +230,7 @@ async def _settle(
     for index, real in enumerate(done):
         final = _reranked(recorder, real)
         context = Context()
-        if recorder.plan.ask_retrievals and not (recorder.closed or recorder.halted):
+        if _is_asking(recorder):
             context = await mode.wait(recorder.ask(final))
         else:
             recorder.emit(final)
@@ -172,9 +240,10 @@ async def _settle(
             wanted = final.chunks if context.chunks is None else context.chunks
             proposed, final = final, real
             with Guard(recorder, f"change the result of {search.name}", "intervention"):
-                items = await rebuild(mode, search, found[index], wanted)
+                with span.inside():
+                    items = await rebuild(mode, search, found[index], wanted)
                 changed = [*found[:index], items, *found[index + 1 :]]
-                stage = Stage("intervention", "intervention", tuple(map(search.chunk, items)))
+                stage = Stage("intervention", "intervention", tuple(map(search.read, items)))
                 result, found = search.pack(result, changed), changed
                 stages = () if context.chunks is None else (stage,)
                 final = replace(proposed, stages=(*proposed.stages, *stages))
@@ -202,21 +271,15 @@ def _reranked(recorder: Recorder, retrieval: Retrieval) -> Retrieval:
     return retrieval
 
 
-def _stage(search: Search, items: Sequence[Any]) -> Stage:
-    chunks = tuple(map(search.chunk, items))
-    top_k = None if search.fixed else search.top_k
-    return Stage(search.name, search.kind, chunks, top_k, search.filtered)
-
-
 def _remember(recorder: Recorder, retrieval: Retrieval) -> None:
     recent = recorder.state.setdefault("retrievals", collections.deque(maxlen=_REMEMBERED))
     recent.append(retrieval)
 
 
-def _source_of(recorder: Recorder, candidates: Sequence[Chunk]) -> Retrieval | None:
+def _source_of(recorder: Recorder, search: Search) -> Retrieval | None:
     """The retrieval that supplied most of a reranker's input; among equals, the latest."""
-    texts = {chunk.text for chunk in candidates} - {None}
-    ids = {chunk.id for chunk in candidates} - {None}
+    texts = {chunk.text for chunk in search.candidates} - {None}
+    ids = {chunk.id for chunk in search.candidates} - {None}
     if not texts and not ids:
         return None
     latest: dict[int, Retrieval] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from contexteval_protocol.trace import Chunk
-from contexteval_worker.hooks.retrieval import flow, records, shapes
+from contexteval_worker.hooks.retrieval import flow, lazy, records, shapes
 from contexteval_worker.hooks.retrieval.rebuild import forged_id
 from contexteval_worker.hooks.retrieval.search import Search
 from contexteval_worker.hooks.runtime import ASYNC, SYNC, Mode
@@ -15,7 +15,7 @@ from contexteval_worker.hooks.runtime import ASYNC, SYNC, Mode
 _QUERIES = ("query", "question", "q", "text", "query_text", "prompt")
 _SCORES = ("score", "distance", "similarity", "relevance_score", "_score")
 _IDS = ("id", "_id")
-_READ_AHEAD = 1000
+_READ_AHEAD = 100
 
 
 @dataclass(slots=True)
@@ -79,22 +79,25 @@ class _Call(Search):
         self.top_k = top_k
 
     async def send(self, mode: Mode) -> Any:
-        """A lazy result is read ahead, and `deliver` makes it lazy again."""
+        """If a lazy result has to be read ahead, `deliver` makes it lazy again."""
         if inspect.isasyncgenfunction(inspect.unwrap(self.function, stop=_is_async)):
             result = self.function(*self.args, **self.kwargs)
         else:
             result = await super().send(mode)
-        if isinstance(result, AsyncIterator) and mode.is_async:
-            self._rest, head = result, []
-            async for item in result:
-                head.append(item)
-                if len(head) == _READ_AHEAD:
-                    break
-            return head
-        if inspect.isgenerator(result) or isinstance(result, map | filter | itertools.islice):
+        if not (self.eager and lazy.is_lazy(result)):
+            return result
+        limit = max(self.top_k or 0, _READ_AHEAD)
+        if isinstance(result, Iterator):
             self._rest = result
-            return list(itertools.islice(result, _READ_AHEAD))
-        return result
+            return list(itertools.islice(result, limit))
+        if not mode.is_async:
+            return result
+        self._rest, head = result, []
+        async for item in result:
+            head.append(item)
+            if len(head) == limit:
+                break
+        return head
 
     def deliver(self, result: Any) -> Any:
         if isinstance(self._rest, AsyncIterator):

@@ -11,7 +11,7 @@ from contexteval_worker.hooks.runtime import Mode
 async def rebuild(
     mode: Mode, search: Search, items: Sequence[Any], wanted: Sequence[Chunk]
 ) -> list[Any]:
-    had = [search.chunk(item) for item in items]
+    had = [search.read(item) for item in items]
     # Reversed, so that the first of two equals wins.
     pairs = list(zip(had, items, strict=True))[::-1]
     exact: dict[tuple[str | None, str | None], list[Any]] = {}
@@ -31,9 +31,9 @@ async def rebuild(
             item = search.forge(search.with_text(neighbours[0], chunk.text or ""), chunk)
         # Each place keeps its score, so an app that sorts or cuts by score keeps the new order.
         score = had[min(position, len(had) - 1)].score if had else search.best_score
-        if score is not None and search.chunk(item).score != score:
+        if score is not None and search.read(item).score != score:
             item = search.with_score(item, score)
-        if chunk.text is not None and search.chunk(item).text != chunk.text:
+        if chunk.text is not None and search.read(item).text != chunk.text:
             raise ValueError(f"the text of a {type(item).__name__} could not be set")
         built.append(item)
     return built
@@ -50,5 +50,5 @@ def _closest(search: Search, equals: list[Any], chunk: Chunk) -> Any:
     """Items with no id and the same text may still come from different sources."""
     if len(equals) == 1:
         return equals[0]
-    same = (item for item in equals[::-1] if search.chunk(item).metadata == chunk.metadata)
+    same = (item for item in equals[::-1] if search.read(item).metadata == chunk.metadata)
     return next(same, equals[-1])

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from contexteval_protocol.trace import Chunk
@@ -29,6 +30,10 @@ class Search:
         self.filtered = False
         self.candidates: Sequence[Chunk] = ()
         """What a reranker was given."""
+        self.eager = False
+        """The plan may change the result, so a lazy one has to be read first."""
+        self.ids: dict[str | None, str] = {}
+        """The id that an earlier stage gave to each text."""
         self.inspect()
 
     def inspect(self) -> None:
@@ -37,7 +42,8 @@ class Search:
 
     def resize(self, top_k: int) -> None:
         """Ask for this many, and set `top_k`. Called only if `top_k` is known."""
-        raise NotImplementedError
+        self.use_copy(**{self._count_field: top_k})
+        self.top_k = top_k
 
     async def send(self, mode: Mode) -> Any:
         return await mode.call(self.function, *self.args, **self.kwargs)
@@ -48,6 +54,12 @@ class Search:
 
     def chunk(self, item: Any) -> Chunk:
         raise NotImplementedError
+
+    def read(self, item: Any) -> Chunk:
+        """The chunk for the trace. It keeps its id through steps that pass on only its text."""
+        chunk = self.chunk(item)
+        known = chunk.id is None and chunk.text in self.ids
+        return replace(chunk, id=self.ids[chunk.text]) if known else chunk
 
     async def specimen(self, mode: Mode) -> Any:
         """An item to model a forged one on, when the result has none."""
@@ -72,13 +84,13 @@ class Search:
         return result
 
     def argument(self, name: str) -> Any:
-        position, default = self._parameter(name)
+        position, default = _parameter(self.function, name)
         if position is not None and position < len(self.args):
             return self.args[position]
         return self.kwargs.get(name, default)
 
     def set_argument(self, name: str, value: Any) -> None:
-        position, _ = self._parameter(name)
+        position, _ = _parameter(self.function, name)
         if position is not None and position < len(self.args):
             self.args[position] = value
         else:
@@ -91,13 +103,30 @@ class Search:
     def read_query(self, value: object) -> None:
         self.queries = (shapes.as_text(value),)
 
-    def _parameter(self, name: str) -> tuple[int | None, Any]:
-        unbound = getattr(self.function, "__func__", None)
-        return parameters(unbound or self.function, unbound is not None).get(name, (None, None))
+    def read_count(self, *names: str) -> None:
+        """For a retriever that keeps its count in an attribute."""
+        for name in names:
+            if (count := shapes.as_count(vars(self.subject).get(name))) is not None:
+                self.top_k, self._count_field = count, name
+                return
+
+    def use_copy(self, **changes: Any) -> None:
+        """Call a changed copy of the retriever, since other cases may be using the original."""
+        self.subject = shapes.changed(self.subject, changes)
+        self.function = self.function.__func__.__get__(self.subject)
+
+
+def default_of(function: Any, name: str) -> Any:
+    return _parameter(function, name)[1]
+
+
+def _parameter(function: Any, name: str) -> tuple[int | None, Any]:
+    unbound = getattr(function, "__func__", None)
+    return _parameters(unbound or function, unbound is not None).get(name, (None, None))
 
 
 @functools.lru_cache(maxsize=512)
-def parameters(function: Callable[..., Any], bound: bool) -> dict[str, tuple[int | None, Any]]:
+def _parameters(function: Callable[..., Any], bound: bool) -> dict[str, tuple[int | None, Any]]:
     """Each parameter's position, if it has one, and default."""
     listed = list(inspect.signature(function).parameters.values())[bound:]
     return {
