@@ -17,3 +17,8 @@ def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def well_formed(text: str) -> str:
+    """JSON, PDFs and file names can hold half a surrogate pair, which the store cannot."""
+    return text.encode(errors="replace").decode()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from contexteval.cases.files import read_text
 from contexteval.cases.json_files import read_json
-from contexteval.cases.rows import Rows
+from contexteval.cases.rows import Row, Rows
 from contexteval.cases.tables import read_delimited
 from contexteval.errors import UserError
 
@@ -31,7 +31,7 @@ def read_beir(folder: Path, encoding: str | None) -> Rows:
     kept = [index for index, row in enumerate(queries.rows) if str(row.get("_id")) in evidence]
     if not kept:
         raise UserError(f"{folder}: no file in qrels/ gives any query a relevant passage.")
-    rows = []
+    rows: list[Row] = []
     for index in kept:
         key, question = str(queries.rows[index]["_id"]), queries.rows[index].get("text")
         row = {"id": key, "question": question, "evidence": evidence[key], "tags": splits[key]}

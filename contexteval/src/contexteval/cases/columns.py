@@ -166,7 +166,7 @@ def _named(columns: list[str], names: str, role: str) -> list[str]:
     family = names.split()
     for name in family:
         if found := [column for column in columns if base(column) == name]:
-            # A hand-written file may say expected_answer in one case and expected_answers in the next.
+            # A typed file may say expected_answer in one case and expected_answers in the next.
             plural = name + "s" if role == EXPECTED else None
             return found + [column for column in columns if base(column) == plural]
     return []

@@ -14,7 +14,10 @@ from contexteval.errors import UserError
 COMMANDS = {
     "demo": "Run and diagnose a sample app, offline and with no key.",
     "init": "Set up a project, and choose its judge.",
+    "build-tests": "Import a test set, or have a model write one from documents.",
+    "sets": "List, show, export and delete test sets.",
     "run": "Run the app on a test set.",
+    "grade": "Grade a run again without running the app, or overrule a grade.",
     "runs": "List the runs.",
     "show": "Show a run, or one of its cases.",
 }

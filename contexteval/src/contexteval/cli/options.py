@@ -44,7 +44,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    if bad := [value for value in values if not all(value.partition("="))]:
+    if bad := [value for value in values if not all(value.partition("=")[:2])]:
         raise click.BadParameter(f"{bad[0]!r} should be FIELD=COLUMN, as in question=Prompt.")
     return dict(value.split("=", 1) for value in values)
 

@@ -23,10 +23,10 @@ def import_set(
     for notice in imported.notices:
         notify(notice)
     source = project.relative(path.resolve())
-    return store.sets.save(name or _free_name(store, path, source), source, imported.cases)
+    return store.sets.save(name or free_name(store, path, source), source, imported.cases)
 
 
-def _free_name(store: Store, path: Path, source: str) -> str:
+def free_name(store: Store, path: Path, source: str) -> str:
     """Never that of a set from another file, which would be replaced."""
     sources = {found.name: found.source for found in store.sets.all()}
     path = path.resolve()

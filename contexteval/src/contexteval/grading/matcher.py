@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Literal
 
 from contexteval.grading import vocabulary as known
 from contexteval.grading.declining import declines
@@ -25,15 +26,19 @@ _ABSENT = "does not state the expected answer"
 
 
 def match(case: Case, answer: str) -> Grade:
+    if not (case.expected or case.unanswerable):
+        # A judge can still compare the answer with the evidence.
+        by: Literal["unjudged", "match"] = "unjudged" if case.evidence else "match"
+        return Grade("ungraded", by, "the case has no expected answer")
+    if not answer.strip():
+        return Grade("failed", "match", "the answer is empty")
     if case.unanswerable:
         return _match_declining(case, answer)
-    if not case.expected:
-        return Grade("ungraded", "match", "the case has no expected answer")
     if answer.strip() in case.expected:
         return _SAME
     said = statement(answer)
     if not said.strip():
-        return Grade("failed", "unjudged", _ABSENT if answer.strip() else "the answer is empty")
+        return Grade("failed", "unjudged", _ABSENT)
     if len(said) > max(map(len, case.expected)) + _MOST_EXTRA_CHARACTERS:
         return Grade("failed", "unjudged", "too long to grade without a judge")
     found, written = tokens(said)

@@ -310,7 +310,11 @@ class Mention(Reading):
             # A rival would have stood out, so only a remark about something else is left.
             if not inside and len(self.echoed) and sum(at in clause for at in new) > 1:
                 yield "in a remark on something else"
-        elif any(at not in clause for at in new) or (not inside and len(new) > 1) or (any(self.tokens[at] in known.JOINERS for at in clause) and len(new) > 1):
+        elif (
+            any(at not in clause for at in new)
+            or (not inside and len(new) > 1)
+            or (any(self.tokens[at] in known.JOINERS for at in clause) and len(new) > 1)
+        ):
             yield "beside what may be another answer"
         if not self.numeric and not self.echoed and new and self.asked.words:
             beside = (self.at(at) for at in range(self.places[0] + 1, clause.stop))

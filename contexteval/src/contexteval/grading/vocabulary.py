@@ -36,15 +36,13 @@ ENGLISH = _set("the is are of you it what which how who when where why does did 
 
 FUNCTION_WORDS = ENGLISH | _set(
     """a an was were be been being am has have had having will would shall can could may must
-    should in on at by with from as into onto within during through via per about around upon
-    that this these those there here its they them their he him his she her we us our your i me my
-    whom whose many much so then also just all any each every both such very too up out s or if
-    's 're 've 'll 'd 'm
-    的 了 是 在 为 為 有 于 於 从 由 被 把 将 以 对 与 和 及 这 這 那 其 该 此 它 他 她 们 我 你 您
-    个 中 里 上 内 就 即 也 都 所 之 而 会 能 可 要 应 到 给 向 用 叫 称 等 着 过 得 地 时 吗 呢 吧 啊
-    哪 谁 什 么 何 几 请 嗯 哦 呀
-    ist sind der die das est sont le la les es son el los las il e sao o de em en
-    は が を に の で す だ 입니다 это"""
+    should in on at by with from as into onto within during through via per about around upon that
+    this these those there here its they them their he him his she her we us our your i me my whom
+    whose many much so then also just all any each every both such very too up out s or if 's 're
+    've 'll 'd 'm 的 了 是 在 为 為 有 于 於 从 由 被 把 将 以 对 与 和 及 这 這 那 其 该 此 它 他
+    她 们 我 你 您 个 中 里 上 内 就 即 也 都 所 之 而 会 能 可 要 应 到 给 向 用 叫 称 等 着 过 得
+    地 时 吗 呢 吧 啊 哪 谁 什 么 何 几 请 嗯 哦 呀 ist sind der die das est sont le la les es son
+    el los las il e sao o de em en は が を に の で す だ 입니다 это"""
 )
 
 FRAMING = _set(
@@ -69,13 +67,13 @@ FRAMING = _set(
 )
 
 FRAMING_PHRASES = Phrases(
-    """答案 回答 问题 正确 根据 依据 按照 据 提供 给出 给定 检索 相关 上述 以上 以下 如下 上下文 上文
-    文档 文件 文本 文章 文中 原文 段落 资料 材料 信息 内容 记录 记载 知识库 来源 显示 表明 指出 提到
-    提及 说明 写道 写明 所述 描述 可知 得知 可以 看出 来看 看到 找到 查到 查阅 查询 查找 阅读 发现 确认
-    确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论 结果 最终 具体 确切
-    准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约 希望 帮助 帮到 谢谢 感谢
-    提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答 需要 使用 包括 目前 这一 一下 后
-    毫无疑问 没错 no_problem no_doubt without_a_doubt"""
+    """答案 回答 问题 正确 根据 依据 按照 据 提供 给出 给定 检索 相关 上述 以上 以下 如下 上下文
+    上文 文档 文件 文本 文章 文中 原文 段落 资料 材料 信息 内容 记录 记载 知识库 来源 显示 表明
+    指出 提到 提及 说明 写道 写明 所述 描述 可知 得知 可以 看出 来看 看到 找到 查到 查阅 查询 查找
+    阅读 发现 确认 确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论
+    结果 最终 具体 确切 准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约
+    希望 帮助 帮到 谢谢 感谢 提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答
+    需要 使用 包括 目前 这一 一下 后 毫无疑问 没错 no_problem no_doubt without_a_doubt"""
 )
 
 DOUBTS = Phrases(
@@ -87,17 +85,16 @@ DOUBTS = Phrases(
     falsely untrue mistake mistaken mistakenly error erroneous erroneously myth misconception
     misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced discontinued
     formerly former previously originally initially used_to once_was was_once old denies denied
-    deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks fails
-    but however although though whereas yet actually really_is in_reality correction wait oops
-    sorry apologies i_mean scratch kidding contrary despite unless whether if suppose assuming
-    maybe perhaps possibly probably presumably supposedly allegedly might could_be could_also
-    could_have may_be may_have may_also guess guessing either alternatively possible possibility
-    possibilities candidates options tempting claim claims claimed some_say thought believed
-    assume assumed think confused versus vs depends almost nearly half twice double ≠ ❌
-    不 没 沒 非 无 無 未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概
-    似乎 好像 猜 据说 传言 谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先
-    过时 如果 要么 候选 难以 一半
-    nicht kein keine niet geen pas jamais nunca nao nie inte ikke не нет"""
+    deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks fails but
+    however although though whereas yet actually really_is in_reality correction wait oops sorry
+    apologies i_mean scratch kidding contrary despite unless whether if suppose assuming maybe
+    perhaps possibly probably presumably supposedly allegedly might could_be could_also could_have
+    may_be may_have may_also guess guessing either alternatively possible possibility possibilities
+    candidates options tempting claim claims claimed some_say thought believed assume assumed think
+    confused versus vs depends almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無 未 否 别 勿
+    莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像 猜 据说 传言
+    谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先 过时 如果 要么
+    候选 难以 一半 nicht kein keine niet geen pas jamais nunca nao nie inte ikke не нет"""
 )
 
 HARMLESS = Phrases(

@@ -9,11 +9,11 @@ from dataclasses import replace
 from contexteval.errors import UserError
 from contexteval.judge.endpoint import Endpoint, Response, Unreachable
 from contexteval.judge.models import Parameters, call_of
-from contexteval.judge.structure import well_formed
 from contexteval.prices import load_price_list
 from contexteval.records.judging import JudgeSettings
 from contexteval.spend import Meter
 from contexteval.throttle import Throttle
+from contexteval.words import well_formed
 from contexteval_protocol.secrets import Secrets, secrets_in
 from contexteval_protocol.trace import JsonObject, ModelReply, Usage
 from contexteval_worker.hooks.models import limits, replies

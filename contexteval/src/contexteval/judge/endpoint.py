@@ -36,6 +36,7 @@ _PROVIDERS = {
         "https://api.anthropic.com",
     ),
 }
+OR_NO_JUDGE = "or go without a judge: `contexteval init --provider fake`"
 _AZURE_VERSION = "2024-10-21"
 """The first stable version with structured output."""
 _NO_KEY = "none"
@@ -89,7 +90,7 @@ class Endpoint:
         if importlib.util.find_spec(provider.sdk) is None:
             raise UserError(
                 f"The {settings.provider} judge needs its SDK. Run `pip install {provider.sdk}`, "
-                "or use `--provider fake` to go without a judge."
+                f"{OR_NO_JUDGE}."
             )
         self._sdk: Any = None
         self._client: Any = None
@@ -111,7 +112,7 @@ class Endpoint:
             name = variable if variable.isidentifier() else "the variable that api_key_env names"
             raise UserError(
                 f"The {settings.provider} judge has no key. Set {name} in the environment or in "
-                ".env, or use `--provider fake` to go without a judge."
+                f".env, {OR_NO_JUDGE}."
             )
         if not (key.isascii() and key.isprintable()):
             raise UserError(f"{variable} holds characters that no key has. Copy the key again.")

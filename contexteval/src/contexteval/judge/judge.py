@@ -8,12 +8,13 @@ from typing import Protocol
 from contexteval.errors import UserError
 from contexteval.judge import structure
 from contexteval.judge.client import Client, JudgeFailed, JudgeUnavailable
-from contexteval.judge.endpoint import url_of
+from contexteval.judge.endpoint import OR_NO_JUDGE, url_of
 from contexteval.judge.models import model_of
 from contexteval.judge.questions import KNOWN_PAIRS, VERDICT, question_about
 from contexteval.records.cases import Case, Grade
 from contexteval.records.judging import JudgeSettings
 from contexteval.spend import Meter
+from contexteval.words import well_formed
 from contexteval_protocol.trace import JsonObject
 
 __all__ = ["Judge", "JudgeFailed", "JudgeUnavailable", "VerdictCache"]
@@ -81,7 +82,7 @@ class Judge:
         """Raises `JudgeFailed` or `LimitReached`. Every property of `schema` is required."""
         schema = structure.closed(schema)
         system = f"{instructions}\n\n{_GUARD}{json.dumps(schema)}"
-        user = structure.well_formed(json.dumps(data, ensure_ascii=False))
+        user = well_formed(json.dumps(data, ensure_ascii=False))
         max_tokens += _THINKING_TOKENS
         for _ in range(2):
             reply = await self._client.complete(system, user, schema, max_tokens)
@@ -90,7 +91,7 @@ class Judge:
                 max_tokens *= 3
             elif reply.stop_reason in _REFUSED:
                 problem = "the model refused"
-            elif (value := structure.parse(reply.text, schema)) is None:
+            elif (value := structure.parse(reply.text, schema, user)) is None:
                 problem = "the reply could not be read"
             else:
                 return value
@@ -125,7 +126,7 @@ class Judge:
     async def _try_known_pairs(self) -> None:
         tries = (self._try_pair(*pair) for pair in KNOWN_PAIRS)
         verdicts = await asyncio.gather(*tries, return_exceptions=True)
-        judge, advice = f"The judge, {self._client.name},", "or use `--provider fake` for no judge"
+        judge, advice = f"The judge, {self._client.name},", OR_NO_JUDGE
         for verdict in verdicts:
             if isinstance(verdict, JudgeUnavailable):
                 cause = str(verdict).rstrip(".")

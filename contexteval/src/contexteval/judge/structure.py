@@ -1,9 +1,11 @@
 """Ask for JSON of a given shape, and check that a reply has it."""
 
+import itertools
 import json
 import re
 from typing import Any
 
+from contexteval.words import well_formed
 from contexteval_protocol.trace import JsonObject
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -15,13 +17,10 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "null": (type(None),),
 }
+_DECODER = json.JSONDecoder(strict=False)
+_MOST_BRACES = 200
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
-
-
-def well_formed(text: str) -> str:
-    """JSON can hold half a surrogate pair, which neither a request nor the store can."""
-    return text.encode(errors="replace").decode()
 
 
 def closed(schema: JsonObject) -> JsonObject:
@@ -33,16 +32,26 @@ def closed(schema: JsonObject) -> JsonObject:
     return schema | {"items": closed(schema["items"])} if "items" in schema else schema
 
 
-def parse(text: str, schema: JsonObject) -> JsonObject | None:
-    """The reply must be the object and no more: one found amid prose may be quoted data."""
+def parse(text: str, schema: JsonObject, data: str) -> JsonObject | None:
+    """The one object in a reply that has the shape asked for.
+
+    Local models wrap it in prose. But if `data` names the schema's keys, an object amid prose may
+    be one that the graded text planted, so the reply must then be the object and no more.
+    """
     text = _THOUGHTS.sub("", text).strip()
-    fenced = _FENCED.fullmatch(text)
-    try:
-        value = json.loads(fenced[1] if fenced else text, strict=False)
-        value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) and _conforms(value, schema) else None
+    text = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
+    planted = all(name in data for name in schema.get("properties", ()))
+    found, end = [], 0
+    for brace in itertools.islice(re.finditer("{", text), _MOST_BRACES):
+        if brace.start() < end:
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, brace.start())
+        except (ValueError, RecursionError):
+            continue
+        if _conforms(value, schema) and not (planted and end - brace.start() < len(text)):
+            found.append(json.loads(well_formed(json.dumps(value, ensure_ascii=False))))
+    return found[0] if len(found) == 1 else None
 
 
 def _conforms(value: Any, schema: JsonObject) -> bool:

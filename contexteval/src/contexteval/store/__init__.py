@@ -5,6 +5,7 @@ from typing import Self
 
 from contexteval.store.database import Database
 from contexteval.store.diagnoses import Diagnoses
+from contexteval.store.drafts import Drafts
 from contexteval.store.results import Results
 from contexteval.store.runs import Runs
 from contexteval.store.sets import Sets
@@ -15,6 +16,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.database = Database(path)
         self.sets = Sets(self.database)
+        self.drafts = Drafts(self.database)
         self.runs = Runs(self.database)
         self.results = Results(self.database)
         self.diagnoses = Diagnoses(self.database)

@@ -100,6 +100,10 @@ class Runs:
                 bill = load(Bill, self._db.value("SELECT bill FROM runs WHERE id = ?", run_id))
                 db.execute("UPDATE runs SET bill = ? WHERE id = ?", (dump(bill + more), run_id))
 
+    def save_settings(self, run_id: int, settings: RunSettings) -> None:
+        with self._db.transaction() as db:
+            db.execute("UPDATE runs SET settings = ? WHERE id = ?", (dump(settings), run_id))
+
     def save_fingerprint(self, run_id: int, fingerprint: Mapping[str, str]) -> None:
         with self._db.transaction() as db:
             db.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (dump(fingerprint), run_id))

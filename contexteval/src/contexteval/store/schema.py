@@ -23,6 +23,9 @@ CREATE TABLE cases (
 );
 CREATE INDEX cases_by_set ON cases (set_id);
 
+-- What a model wrote about a passage, and how many cases it was asked for.
+CREATE TABLE drafts (key TEXT PRIMARY KEY, asked INTEGER NOT NULL, data TEXT NOT NULL);
+
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     kind TEXT NOT NULL,

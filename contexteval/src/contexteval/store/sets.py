@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from contexteval.errors import UserError
 from contexteval.records.cases import Case
-from contexteval.store.database import Database, dump, now
+from contexteval.store.database import Database, dump, load, now
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,10 @@ class Sets:
                 (name,),
             )
             db.execute("DELETE FROM sets WHERE name = ?", (name,))
+
+    def cases(self, set_id: int, limit: int | None = None) -> list[Case]:
+        sql = "SELECT data FROM cases WHERE set_id = ? ORDER BY id LIMIT ?"
+        return [load(Case, data) for (data,) in self._db.rows(sql, set_id, limit or -1)]
 
     def all(self) -> list[CaseSet]:
         """The one imported last comes first."""
