@@ -131,7 +131,9 @@ def lookalikes(path):
         other = chance.choice([each for each, doc, *_ in questions if doc != name]).expected[0]
         changes = {"negated": ("不是" if is_chinese(text) else "not ") + answer}
         if re.search(r"\d", answer):
-            changes["another number"] = re.sub(r"\d+", lambda m: str(int(m[0]) + 1), answer, count=1)
+            changes["another number"] = re.sub(
+                r"\d+", lambda m: str(int(m[0]) + 1), answer, count=1
+            )
         elif answer.lower() not in other.lower():
             changes["another name or phrase"] = other
         for kind, new in changes.items():
@@ -180,7 +182,9 @@ def main():
     parser.add_argument("--hotpot", type=Path, help="a file in the HotpotQA shape")
     parser.add_argument("--show", action="store_true", help="print each disagreement")
     options = parser.parse_args()
-    print("| Data, chunk size/overlap | Cases | Present | Right | False present | False absent | ms |")
+    print(
+        "| Data, chunk size/overlap | Cases | Present | Right | False present | False absent | ms |"
+    )
     print("|---|---|---|---|---|---|---|")
     scores = [score for path in options.squad for score in squad(path, options.show)]
     if options.hotpot:

@@ -22,3 +22,8 @@ def duration(seconds: float) -> str:
 def well_formed(text: str) -> str:
     """JSON, PDFs and file names can hold half a surrogate pair, which the store cannot."""
     return text.encode(errors="replace").decode()
+
+
+def ordinal(number: int) -> str:
+    teens = number % 100 in (11, 12, 13)
+    return f"{number:,}{'th' if teens else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"

@@ -13,6 +13,7 @@ from contexteval.errors import UserError
 
 COMMANDS = {
     "demo": "Run and diagnose a sample app, offline and with no key.",
+    "diagnose": "Find out why each wrong answer was wrong.",
     "init": "Set up a project, and choose its judge.",
     "build-tests": "Import a test set, or have a model write one from documents.",
     "sets": "List, show, export and delete test sets.",

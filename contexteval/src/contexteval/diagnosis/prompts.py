@@ -2,11 +2,11 @@
 
 import hashlib
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rapidfuzz import fuzz
+from rapidfuzz.distance import Prefix
 
 from contexteval.diagnosis.align import Stretch, stretches
 from contexteval.diagnosis.words import Range, Text, read, weight
@@ -196,7 +196,7 @@ def _with_punctuation(prompt: Text, found: Range, chunk: Text) -> Range:
     before, after = chunk.source[:first].lstrip(), chunk.source[last:].rstrip()
     if prompt.source.endswith(before, 0, start):
         start -= len(before)
-    return start, end + len(os.path.commonprefix([after, prompt.source[end : end + len(after)]]))
+    return start, end + Prefix.similarity(after, prompt.source[end : end + len(after)])
 
 
 def _reply(call: ModelCall) -> tuple[str, ...]:

@@ -99,6 +99,12 @@ def follow(case: Case, trace: Trace) -> Trail:
     return Trail(call, shown, tuple(trails))
 
 
+def rank_in(case: Case, trace: Trace) -> int | None:
+    """`follow(case, trace).rank`, without the work of reading the prompt."""
+    trails = (PassageTrail(it, stops_of(it, trace), (), ()) for it in passages_of(case))
+    return deepest([trail.rank for trail in trails])
+
+
 def deepest(ranks: Sequence[int | None]) -> int | None:
     known = [rank for rank in ranks if rank is not None]
     return max(known) if known and len(known) == len(ranks) else None

@@ -39,23 +39,28 @@ _FOLDED = dict.fromkeys([*range(0x300, 0x370), 0xAD]) | {0x2019: "'", 0x2212: "-
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 
+
+def _set_of(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 _HARD_END = re.compile(r"[。！？।]|\n\s*\n|\n\s*[-*•|#]")
 _SOFT_END = re.compile(r"[.!?؟]\S*\s")
-_TITLES = frozenset("mr mrs ms dr st jr sr prof vs no inc ltd co mt gen rev".split())
+_TITLES = _set_of("mr mrs ms dr st jr sr prof vs no inc ltd co mt gen rev")
 
-FILLERS = frozenset("a an the that which also is are was were has have s".split())
+FILLERS = _set_of("a an the that which also is are was were has have s")
 """Words whose loss or exchange leaves a statement as it was."""
 
-_COMMON = FILLERS | frozenset(
+_COMMON = FILLERS | _set_of(
     """about after all and any as at be been before being between by can could did do does during
     for from had he her him his how i if in into it its kind many may me much my name of on one or
     our she should so some than their them there these they this those to type us we what when
     where who whom whose why will with would you your
-    的 了 是 在 和 与 有 什 么 哪 谁 多 少 几 吗 呢 个 为 何 这 那 些""".split()
+    的 了 是 在 和 与 有 什 么 哪 谁 多 少 几 吗 呢 个 为 何 这 那 些"""
 )
-_NEGATIONS = frozenset(
+_NEGATIONS = _set_of(
     """no not never cannot none nor neither without nicht kein keine pas jamais nunca não non не
-    不 没 未 无 非 沒 無""".split()
+    不 没 未 无 非 沒 無"""
 )
 
 
@@ -119,7 +124,9 @@ class Text:
         if _HARD_END.search(gap):
             return True
         before = self.words[index - 1]
-        shortened = before in _TITLES or (len(before) == 1 and before.isascii() and before.isalpha())
+        shortened = before in _TITLES or (
+            len(before) == 1 and before.isascii() and before.isalpha()
+        )
         goes_on = self.plain[self._spans[index][0]].islower()
         return bool(_SOFT_END.search(gap)) and not shortened and not goes_on
 

@@ -24,11 +24,14 @@ Cause = Literal[
     "not_applied",
     "cached",
     "replay_failed",
+    "judge_failed",
     "app_changed",
     "conflicting",
 ]
 
 Change = Literal["rerun", "probe", "inject", "to_top", "only_evidence", "subset", "no_context"]
+
+Via = Literal["retrieval", "request"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +70,13 @@ class Diagnosis:
     """Which of several required passages is missing, from 1."""
     injection_fixes: bool | None = None
     """Whether the answer is right once the missing evidence is added. None if not shown."""
+    located: str | None = None
+    """For a case without evidence: the sentence in which the expected answer was found."""
+
+    @property
+    def worth_retrying(self) -> bool:
+        """What stood in the way may have passed."""
+        return self.cause in ("replay_failed", "judge_failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +88,7 @@ class Replay:
     key: str
     """Names the exact change, so that a resumed diagnosis finds the replays it has paid for."""
     outcome: Outcome
-    via: Literal["retrieval", "request"] = "retrieval"
+    via: Via = "retrieval"
     """`request`: the app undid the change, so it was made to the outgoing request."""
     void: Cause | None = None
     """Why this replay proves nothing."""
