@@ -8,7 +8,7 @@ import textwrap
 import time
 from dataclasses import dataclass
 
-COMMAND = [sys.executable, "-m", "contexteval"]
+COMMAND = [os.path.join(os.path.dirname(sys.executable), "contexteval")]
 _PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "AZURE_", "PINECONE_")
 
 

@@ -32,7 +32,8 @@ class FileWatch:
 
     def stop(self) -> None:
         self._watching = False
-        if builtins.open is self:
+        current: object = builtins.open
+        if current is self:
             builtins.open = io.open = self._open
 
     def files(self) -> tuple[str, ...]:

@@ -49,7 +49,7 @@ class Lanes:
 
         def lane() -> None:
             _consume(inbox, start if is_async else run)
-            loop.call_soon_threadsafe(lambda: ended.done() or ended.set_result(None))
+            loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result(None))
 
         for _ in range(1 if is_async else self._count):
             threading.Thread(target=lane, daemon=True).start()

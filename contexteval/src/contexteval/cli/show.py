@@ -45,7 +45,7 @@ def print_run(store: Store, run_id: int, everything: bool = False) -> None:
         listed = itertools.islice(store.results.of_run(run_id, NOT_PASSED), _MOST_LISTED)
         print_cases(listed, tally.finished - tally.passed)
     print_tally(store.runs.get(run_id), tally)
-    first = next(store.results.of_run(run_id, ("failed",)), None)
+    first = next(store.results.of_run(run_id, ["failed"]), None)
     if first and not first.diagnosis:
         out(f"Find out why with `contexteval diagnose --run {run_id}`.")
     if tally.crashed or tally.timed_out:

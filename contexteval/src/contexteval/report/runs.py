@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from contexteval.records.cases import Status
 from contexteval.records.runs import Bill, Result, Run, Spend, Tally
 from contexteval.report.terminal import one_line, out, status, styled, table
 from contexteval.words import count_of, money
 
-NOT_PASSED = ("failed", "crashed", "timed_out", "ungraded")
+NOT_PASSED: tuple[Status, ...] = ("failed", "crashed", "timed_out", "ungraded")
 
 
 def print_runs(runs: Iterable[tuple[Run, Tally]]) -> None:

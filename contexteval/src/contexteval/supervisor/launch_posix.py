@@ -124,7 +124,7 @@ class _Forked:
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
         if self.pid is None:  # The template may hang in an import, and never take the request.
-            self._loop.call_later(0.2, lambda: self.pid or self._template.kill())
+            self._loop.call_later(0.2, lambda: None if self.pid else self._template.kill())
 
     def _write(self, orders: int) -> None:
         try:

@@ -1,4 +1,4 @@
-"""What a worker prints. It goes to a nameless file, so printing never blocks and costs us nothing."""
+"""What a worker prints. It goes to a nameless file, so printing never blocks."""
 
 import os
 import tempfile
