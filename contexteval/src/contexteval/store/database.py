@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 _BUSY_S = 120.0
 
-dump = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields_of).encode
+
+def dump(value: object, fields: Callable[[Any], object] = fields_of) -> str:
+    return json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields).encode(value)
 
 
 def load(kind: type[T], text: str) -> T:

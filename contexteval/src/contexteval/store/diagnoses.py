@@ -1,9 +1,12 @@
 """Labels, and the replays behind them."""
 
+import json
 from collections.abc import Iterable
 
 from contexteval.records.diagnosis import Diagnosis, Replay
-from contexteval.store.database import Database, dump, load
+from contexteval.store.database import Database, dump
+from contexteval.store.texts import pack, unpack
+from contexteval_protocol.codec import decode
 
 
 class Diagnoses:
@@ -27,9 +30,13 @@ class Diagnoses:
     def add_replay(self, result_id: int, replay: Replay) -> None:
         with self._db.transaction() as db:
             db.execute(
-                "INSERT INTO replays (result_id, data) VALUES (?, ?)", (result_id, dump(replay))
+                "INSERT INTO replays (result_id, data, texts) VALUES (?, ?, ?)",
+                (result_id, *pack(db, replay)),
             )
 
     def replays(self, result_id: int) -> list[Replay]:
-        rows = self._db.rows("SELECT data FROM replays WHERE result_id = ? ORDER BY id", result_id)
-        return [load(Replay, data) for (data,) in rows]
+        sql = "SELECT data, texts FROM replays WHERE result_id = ? ORDER BY id"
+        rows = [(json.loads(data), texts) for data, texts in self._db.rows(sql, result_id)]
+        for fields, texts in rows:
+            unpack(self._db, fields["outcome"]["trace"], texts)
+        return [decode(Replay, fields) for fields, _ in rows]

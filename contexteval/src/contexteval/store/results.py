@@ -1,5 +1,6 @@
 """The cases of a run, with their traces and grades."""
 
+import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -7,11 +8,13 @@ from contexteval.records.cases import Case, Grade, Outcome, Status
 from contexteval.records.diagnosis import Diagnosis
 from contexteval.records.runs import Result, Spend
 from contexteval.store.database import Database, dump, load
+from contexteval.store.texts import pack, unpack
+from contexteval_protocol.codec import decode
 from contexteval_protocol.trace import Trace
 
-_PAGE = 200
+_PAGE = 50
 _SELECT = """
-    SELECT results.id, cases.data, repeat, traces.data, grade, diagnoses.data
+    SELECT results.id, cases.data, repeat, traces.data, traces.texts, grade, diagnoses.data
     FROM results INDEXED BY results_by_run
     JOIN cases ON cases.id = case_id
     LEFT JOIN traces ON traces.result_id = results.id
@@ -40,7 +43,10 @@ class Results:
                     result_id,
                 ),
             )
-            db.execute("REPLACE INTO traces VALUES (?, ?)", (result_id, dump(outcome.trace)))
+            db.execute(
+                "REPLACE INTO traces (result_id, data, texts) VALUES (?, ?, ?)",
+                (result_id, *pack(db, outcome.trace)),
+            )
 
     def save_grade(self, result_id: int, grade: Grade) -> None:
         """A label explains a verdict, so it goes when the verdict changes."""
@@ -79,12 +85,14 @@ class Results:
         last = 0
         while rows := self._db.rows(sql, run_id, last, *parameters, _PAGE):
             last = rows[-1][0]
-            yield from map(_result, rows)
+            yield from map(self._result, rows)
 
-
-def _result(row: Any) -> Result:
-    result_id, case, repeat, trace, grade, diagnosis = row
-    outcome = trace and Outcome(load(Trace, trace), grade and load(Grade, grade))
-    return Result(
-        result_id, load(Case, case), repeat, outcome, diagnosis and load(Diagnosis, diagnosis)
-    )
+    def _result(self, row: Any) -> Result:
+        result_id, case, repeat, trace, texts, grade, diagnosis = row
+        outcome = None
+        if trace:
+            unpack(self._db, fields := json.loads(trace), texts)
+            outcome = Outcome(decode(Trace, fields), grade and load(Grade, grade))
+        return Result(
+            result_id, load(Case, case), repeat, outcome, diagnosis and load(Diagnosis, diagnosis)
+        )

@@ -58,8 +58,16 @@ CREATE INDEX results_by_run ON results (run_id);
 CREATE INDEX results_by_status ON results (run_id, status);
 CREATE INDEX results_by_case ON results (case_id);
 
+-- The long strings of traces and replays. Each of those lists the ids that it uses in `texts`.
+CREATE TABLE texts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,
+    text TEXT NOT NULL
+);
+
 CREATE TABLE traces (
     result_id INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+    texts TEXT NOT NULL,
     data TEXT NOT NULL
 );
 
@@ -73,6 +81,7 @@ CREATE TABLE diagnoses (
 CREATE TABLE replays (
     id INTEGER PRIMARY KEY,
     result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    texts TEXT NOT NULL,
     data TEXT NOT NULL
 );
 CREATE INDEX replays_by_result ON replays (result_id);

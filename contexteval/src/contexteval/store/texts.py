@@ -1,0 +1,116 @@
+"""Text that repeats across traces is stored once.
+
+In a stored trace, a long string is a list of pieces: short strings, and ids in the `texts` table.
+A prompt is cut at the chunks and `data:` URLs in it, so that it shares their rows. Large metadata
+and tool definitions are one id each, of their JSON. The row also lists every id that it uses.
+"""
+
+import hashlib
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+from contexteval.errors import UserError
+from contexteval.store.database import Database, dump
+from contexteval_protocol.codec import fields_of
+from contexteval_protocol.trace import Chunk, Failure, Message, ModelCall, ModelReply
+
+_LONG = 80
+_DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[A-Za-z0-9+/=]{80,})")
+_TEXT = {Chunk: "text", Message: "text", ModelReply: "text", Failure: "stack"}
+_JSON = {Chunk: "metadata", ModelCall: "tools"}
+
+Pieces = list[str | int]
+
+
+def pack(db: sqlite3.Connection, record: object) -> tuple[str, str]:
+    """The JSON of a trace, or of a record that holds one, and the ids that it uses."""
+    packer = _Packer(db)
+    return dump(record, packer.fields), dump(list(packer.ids.values()))
+
+
+def unpack(database: Database, trace: dict[str, Any], ids: str) -> None:
+    """Put the text back into a parsed trace."""
+    if ids == "[]":
+        return
+    sql = "SELECT texts.id, text FROM json_each(?) JOIN texts ON texts.id = value"
+    texts = dict(database.rows(sql, ids))
+    if len(texts) <= ids.count(","):
+        raise UserError("Another command erased this run while it was being read.")
+    for kind, fields in _holders(trace):
+        if isinstance(pieces := fields.get(_TEXT.get(kind)), list):
+            fields[_TEXT[kind]] = "".join([texts[it] if type(it) is int else it for it in pieces])
+        if isinstance(text_id := fields.get(_JSON.get(kind)), int):
+            fields[_JSON[kind]] = json.loads(texts[text_id])
+
+
+def drop_unused(db: sqlite3.Connection) -> None:
+    """Call after deleting traces or replays. It reads the id list of every one that is left."""
+    db.execute(
+        "DELETE FROM texts WHERE id NOT IN (SELECT value FROM traces, json_each(traces.texts)"
+        " UNION ALL SELECT value FROM replays, json_each(replays.texts))"
+    )
+
+
+def _holders(trace: dict[str, Any]) -> Iterator[tuple[type, dict[Any, Any]]]:
+    for retrieval in trace.get("retrievals", ()):
+        for stage in retrieval["stages"]:
+            yield from ((Chunk, chunk) for chunk in stage["chunks"])
+    for call in trace.get("calls", ()):
+        yield ModelCall, call
+        yield from ((Message, message) for message in call.get("messages", ()))
+        yield ModelReply, call.get("reply", {})
+    yield Failure, trace.get("failure", {})
+
+
+class _Packer:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.ids: dict[str, int] = {}
+        self._db = db
+        self._chunks: dict[str, None] = {}
+        """A trace's retrievals come before its calls, so these are known when a prompt is cut."""
+        self._prompts: dict[str, Pieces] = {}
+
+    def fields(self, record: object) -> dict[str, Any]:
+        fields, kind = fields_of(record), type(record)
+        if (name := _TEXT.get(kind)) and len(text := fields.get(name) or "") >= _LONG:
+            fields[name] = self._cut(text) if kind is Message else [self._id(text)]
+            if kind is Chunk:
+                self._chunks[text] = None
+        if (name := _JSON.get(kind)) in fields and len(text := dump(fields[name])) >= _LONG:
+            fields[name] = self._id(text)
+        return fields
+
+    def _cut(self, prompt: str) -> Pieces:
+        if prompt not in self._prompts:
+            parts = (part for it in self._at_chunks(prompt) for part in self._at_urls(it))
+            self._prompts[prompt] = [self._id(it) if len(it) >= _LONG else it for it in parts if it]
+        return self._prompts[prompt]
+
+    def _at_chunks(self, prompt: str) -> Iterator[str]:
+        spans, end = [], 0
+        for chunk in self._chunks:
+            # Chunks are mostly in order, so look after the last one first.
+            if (start := prompt.find(chunk, end)) >= 0 or (start := prompt.find(chunk)) >= 0:
+                spans.append((start, end := start + len(chunk), chunk))
+        done = 0
+        for start, end, chunk in sorted(spans):
+            if start >= done:
+                yield from (prompt[done:start], chunk)
+                done = end
+        yield prompt[done:]
+
+    def _at_urls(self, text: str) -> list[str]:
+        return [text] if text in self._chunks else _DATA_URL.split(text)
+
+    def _id(self, text: str) -> int:
+        if (known := self.ids.get(text)) is None:
+            digest = hashlib.sha256(text.encode()).digest()[:16]
+            row = self._db.execute("SELECT id FROM texts WHERE digest = ?", (digest,)).fetchone()
+            if row is None:
+                sql = "INSERT INTO texts (digest, text) VALUES (?, ?)"
+                row = (self._db.execute(sql, (digest, text)).lastrowid,)
+            known = self.ids[text] = row[0]
+        return known
