@@ -8,7 +8,7 @@ from contexteval.diagnosis.culprits import smallest_cause
 from contexteval.diagnosis.evidence import Strength, locate_by_answer
 from contexteval.diagnosis.missing import Loss
 from contexteval.diagnosis.opinion import Ask, opinion
-from contexteval.diagnosis.prompts import chunks_of, name_of
+from contexteval.diagnosis.prompts import chunks_of, identity, name_of
 from contexteval.diagnosis.replays import RERUN, Edit, Execute, Replays, Unproven, call_error
 from contexteval.diagnosis.sampling import Adaptive, Finding, Sampler
 from contexteval.diagnosis.staging import Recording
@@ -138,8 +138,8 @@ class Inquiry:
     async def _explain_absence(self) -> Diagnosis:
         passages = self._trail.passages
         losses = {at: await self._loss(it) for at, it in enumerate(passages) if not it.holders}
-        supply = {item.chunk: item for loss in losses.values() for item in loss.supply}
-        rest = [item for item in self._shown if item.chunk not in supply]
+        supply = {identity(item.chunk): item for loss in losses.values() for item in loss.supply}
+        rest = [item for item in self._shown if identity(item.chunk) not in supply]
         inject = Edit("inject", "with the evidence added", (*supply.values(), *rest))
         first, loss = next(iter(losses.items()))
         ranks = [losses[at].rank if at in losses else it.rank for at, it in enumerate(passages)]
@@ -204,11 +204,11 @@ class Inquiry:
             "to_top", "with the evidence on top", (*(shown[at] for at in places), *others)
         )
         only, whole = self._only(places, kept), self._uncut()
-        ladder, seen = [RERUN], {shown}
+        ladder, seen = [RERUN], [shown]
         for edit in (to_top, only, whole):
             if edit and edit.wanted and edit.wanted not in seen:
                 ladder.append(edit)
-                seen.add(edit.wanted)
+                seen.append(edit.wanted)
         finding = await self._replays.climb(ladder)
         if finding.rung is None:
             found = limits.inconclusive(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from contexteval.diagnosis.evidence import Passage, Strength
-from contexteval.diagnosis.prompts import Shown, chunks_of, place
+from contexteval.diagnosis.prompts import Shown, chunks_of, identity, place
 from contexteval.diagnosis.staging import Recording
 from contexteval.diagnosis.trail import Hit, PassageTrail, Stop, marks_in, stops_of
 from contexteval.records.diagnosis import Cause
@@ -50,13 +50,13 @@ def lost_after_retrieval(trail: PassageTrail, recording: Recording) -> Loss | No
     supply = _as_shown(stop.holders)
     if not handed:
         return _lost_in_a_stage(stop, supply, trail.rank)
-    shown, chunks = recording.shown, stop.retrieval.chunks
-    in_prompt = [item.chunk for item in shown]
-    shortened = any(
-        not item.whole and item.chunk in (h.chunk for h in stop.holders) for item in shown
-    )
-    ran_out = shown and not shown[-1].whole and shown[-1].chunk in chunks[: (stop.rank or 1) - 1]
-    if shortened or (ran_out and all(item.whole for item in shown[:-1])):
+    shown, chunks = recording.shown, [identity(chunk) for chunk in stop.retrieval.chunks]
+    in_prompt = {identity(item.chunk) for item in shown}
+    cut = [identity(item.chunk) for item in shown if not item.whole]
+    shortened = any(identity(hit.chunk) in cut for hit in stop.holders)
+    ahead = chunks[: (stop.rank or 1) - 1]
+    ran_out = len(cut) == 1 and not shown[-1].whole and cut[0] in ahead
+    if shortened or ran_out:
         return truncated(supply, trail.rank)
     stage = _call_that_saw(trail.passage, recording) or _APP_CODE
     sent = sum(chunk in in_prompt for chunk in chunks)

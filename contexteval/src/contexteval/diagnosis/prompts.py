@@ -14,6 +14,8 @@ from contexteval_protocol.trace import Chunk, ModelCall, Trace
 
 _SAME_ANSWER = 80
 
+Identity = tuple[str | None, str | None]
+
 
 @dataclass(frozen=True, slots=True)
 class Shown:
@@ -31,6 +33,18 @@ class Shown:
         return read(self.text).words
 
 
+def identity(chunk: Chunk) -> Identity:
+    """The same chunk has another score in another search."""
+    return chunk.id, chunk.text
+
+
+def distinct(chunks: Iterable[Chunk]) -> list[Chunk]:
+    found: dict[Identity, Chunk] = {}
+    for chunk in chunks:
+        found.setdefault(identity(chunk), chunk)
+    return list(found.values())
+
+
 def name_of(chunk: Chunk) -> str:
     """Its id. A chunk without one gets a name that is the same in every case."""
     digest = hashlib.sha256((chunk.text or "").encode(errors="replace")).hexdigest()
@@ -41,11 +55,7 @@ def chunks_of(trace: Trace) -> list[Chunk]:
     """Every chunk that retrieval saw, beginning with those that the app was handed."""
     handed = (chunk for retrieval in trace.retrievals for chunk in retrieval.chunks)
     stages = (stage for retrieval in trace.retrievals for stage in retrieval.stages)
-    every = itertools.chain(handed, *(stage.chunks for stage in stages))
-    found: dict[tuple[str | None, str | None], Chunk] = {}
-    for chunk in every:
-        found.setdefault((chunk.id, chunk.text), chunk)
-    return list(found.values())
+    return distinct(itertools.chain(handed, *(stage.chunks for stage in stages)))
 
 
 def answering_call(trace: Trace) -> ModelCall | None:

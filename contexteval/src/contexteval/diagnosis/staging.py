@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 from rapidfuzz import fuzz
 
-from contexteval.diagnosis.prompts import Shown, chunks_of, place, remainder, rewrite
+from contexteval.diagnosis.prompts import (
+    Shown,
+    chunks_of,
+    distinct,
+    identity,
+    place,
+    remainder,
+    rewrite,
+)
 from contexteval.diagnosis.words import read
 from contexteval.records.interventions import Intervention
 from contexteval_protocol.messages import Context, Directive, Plan, RawReply
@@ -110,7 +118,7 @@ class Restaging(_Held):
         chunks = recorded.stages[point].chunks
         if self._wanted is not None and not self._direct and point == len(recorded.stages) - 1:
             chunks = self._share_of(recorded, [item.chunk for item in self._wanted])
-        unchanged = list(map(_identity, chunks)) == list(map(_identity, retrieval.chunks))
+        unchanged = list(map(identity, chunks)) == list(map(identity, retrieval.chunks))
         return Context(None if unchanged else chunks)
 
     async def on_call(self, call: ModelCall) -> Directive:
@@ -134,14 +142,14 @@ class Restaging(_Held):
 
     def _share_of(self, recorded: Retrieval, wanted: list[Chunk]) -> tuple[Chunk, ...]:
         """What one of several searches returns. New chunks join the one that fed the prompt."""
-        shown = {_identity(item.chunk) for item in self.recording.shown}
-        returned = {it.seq: set(map(_identity, it.chunks)) for it in self.recording.searches}
+        shown = {identity(item.chunk) for item in self.recording.shown}
+        returned = {it.seq: set(map(identity, it.chunks)) for it in self.recording.searches}
         main = max(reversed(returned), key=lambda seq: len(returned[seq] & shown))
         own = returned[recorded.seq]
         if recorded.seq != main and own.isdisjoint(shown):
             return recorded.chunks
         others = set().union(*returned.values()) - own
-        chosen = {_identity(chunk): chunk for chunk in wanted}
+        chosen = {identity(chunk): chunk for chunk in distinct(wanted)}
         return tuple(
             chunk
             for key, chunk in chosen.items()
@@ -150,10 +158,8 @@ class Restaging(_Held):
 
     def _place(self, call: ModelCall) -> tuple[Shown, ...]:
         wanted = [item.chunk for item in self._wanted or ()]
-        known: dict[tuple[str | None, str | None], Chunk] = {}
-        for chunk in (*wanted, *chunks_of(self.recording.trace), *self._seen):
-            known.setdefault(_identity(chunk), chunk)
-        return place(known.values(), call, self.recording.question)
+        known = distinct((*wanted, *chunks_of(self.recording.trace), *self._seen))
+        return place(known, call, self.recording.question)
 
     def _answers(self, call: ModelCall) -> bool:
         """Whether, chunks aside, a call is most like the recorded one that gave the answer."""
@@ -173,7 +179,3 @@ class Restaging(_Held):
         return [
             word for *_, text in remainder(call, self._place(call)) for word in read(text).words
         ]
-
-
-def _identity(chunk: Chunk) -> tuple[str | None, str | None]:
-    return chunk.id, chunk.text
