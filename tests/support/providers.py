@@ -191,7 +191,7 @@ def _chat(request, reply):
         message.setdefault("tool_calls", []).append(call)
     stop = reply.stop_reason or ("tool_calls" if reply.tool_calls else "stop")
     return {
-        "id": "chatcmpl-1",
+        "id": f"chatcmpl-{len(request.messages)}",
         "object": "chat.completion",
         "created": 1,
         "model": request.model,
@@ -238,7 +238,7 @@ def _response(request, reply):
             {"type": "function_call", **ids, "name": name, "arguments": json.dumps(arguments)}
         ]
     return {
-        "id": "resp_1",
+        "id": f"resp_{len(request.messages)}",
         "object": "response",
         "created_at": 1,
         "model": request.model,
@@ -291,7 +291,7 @@ def _message(request, reply):
             {"type": "tool_use", "id": f"call_{index}", "name": name, "input": arguments}
         )
     return {
-        "id": "msg_1",
+        "id": f"msg_{len(request.messages)}",
         "type": "message",
         "role": "assistant",
         "model": request.model,

@@ -29,6 +29,11 @@ def is_stream(value: object) -> bool:
     return named or isinstance(value, Iterator)
 
 
+def was_made_async(stream: object) -> bool:
+    """litellm's streams have both interfaces, and only that of the call that made them works."""
+    return str(get(get(stream, "logging_obj"), "call_type")).startswith("a")
+
+
 def has_lazy_text(value: object) -> bool:
     return lazy_part(value) is not MISSING
 
@@ -77,8 +82,6 @@ def piece_text(piece: Any) -> str | None:
     """The text that one piece of a stream adds. None for sources and other events."""
     if isinstance(piece, str):
         return piece
-    if isinstance(piece, tuple) and len(piece) == 2 and _is_message(piece[0]):
-        piece = piece[0]  # LangGraph pairs each token with its node.
     kind = get(piece, "type")
     if isinstance(choices := get(piece, "choices"), list):
         first = next((c for c in choices if get(c, "index") in (0, None, MISSING)), None)
@@ -92,8 +95,12 @@ def piece_text(piece: Any) -> str | None:
         return _message_text(piece) if _role(piece) in _ASSISTANT else None
     if _present(get(piece, "question")) and _present(get(piece, "answer")):
         return None  # A whole state, and not an increment.
+    if isinstance(answer := get(piece, "answer"), str):
+        return answer
     event = _first(piece, "type", "event")
-    if event not in _TEXT_EVENTS or _present(_first(piece, "id", "score", "source")):
+    if event not in _TEXT_EVENTS or _present(
+        _first(piece, "id", "score", "source", "url", "title")
+    ):
         return None
     inner = _first(piece, *_PIECE_NAMES, *(("data",) if event else ()))
     return _message_text(inner) if _is_message(inner) else _text(inner)
@@ -103,14 +110,17 @@ def is_sdk_event(piece: object) -> bool:
     return type(piece).__module__.startswith(("openai.", "anthropic.", "litellm."))
 
 
+def is_graph_token(piece: object) -> bool:
+    pair = isinstance(piece, tuple) and len(piece) == 2
+    return pair and get(get(piece, "1"), "langgraph_node") is not MISSING
+
+
 def is_node_update(piece: object) -> bool:
-    single = isinstance(piece, Mapping) and len(piece) == 1
-    return single and isinstance(piece, Mapping) and isinstance(next(iter(piece.values())), Mapping)
+    values = list(piece.values()) if isinstance(piece, Mapping) else []
+    return len(values) == 1 and isinstance(values[0], Mapping)
 
 
 def _role(value: Any) -> Any:
-    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
-        return None
     role = _first(value, "role", "type")
     return getattr(role, "value", role)
 

@@ -1,9 +1,12 @@
 """Find the answer's text in whatever the app's entry point returned."""
 
 import dataclasses
+import enum
 import inspect
+import itertools
 import json
 import numbers
+import re
 from collections.abc import AsyncIterable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +18,11 @@ from contexteval_worker.answer_formats import MISSING, get
 _NAMES = (
     ("answer", "final_answer", "final_output", "output_text", "structured_response"),
     ("response", "result", "output", "reply", "generation", "completion"),
-    ("content", "text", "message"),
+)
+# A source has these too, so they count only where no other text could be the answer.
+_VAGUE_NAMES = ("content", "text", "message")
+_NEVER_ANSWERS = re.compile(
+    r"question|query|input|prompt|context|source|model|role|type|status|reason$|(^|_)id$|delta"
 )
 _DEPTH = 12
 
@@ -76,7 +83,7 @@ def _path(result: object, field: str | None) -> tuple[str, ...]:
 
 def _is_async(value: object) -> bool:
     if isinstance(value, Iterator):
-        return False
+        return formats.was_made_async(value)
     manager = formats.is_stream_manager(value) and hasattr(value, "__aenter__")
     return inspect.isawaitable(value) or isinstance(value, AsyncIterable) or manager
 
@@ -103,12 +110,14 @@ def _read(value: Any, path: tuple[str, ...], depth: int = 0, chosen: bool = Fals
         return str.__str__(value)
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="replace")
+    if isinstance(value, enum.Enum):
+        return str(value.value)
     if isinstance(value, numbers.Number):
         return str(value)
     inner = formats.unwrap(value)
     if inner is not MISSING:
         return _read(inner, (), depth + 1)
-    if (name := _answer_name(value)) is not None:
+    if name := _answer_name(value) or _vague_name(value):
         return _read(get(value, name), (), depth + 1, chosen=name == "answer")
     if isinstance(value, tuple) and _is_answer_with_sources(value):
         return _read(value[0], (), depth + 1)
@@ -130,6 +139,20 @@ def _answer_name(value: object) -> str | None:
     return None
 
 
+def _vague_name(value: object) -> str | None:
+    if any(get(value, name) is not MISSING for name in (*_NAMES[0], "score", "distance")):
+        return None
+    found = [name for name in (*_NAMES[1], *_VAGUE_NAMES) if _holds(get(value, name))]
+    texts = (name for name in _field_names(value) if isinstance(get(value, name), str))
+    rivals = [name for name in texts if name not in found and not _NEVER_ANSWERS.search(name)]
+    return found[0] if len(found) == 1 and not rivals else None
+
+
+def _field_names(value: object) -> list[str]:
+    names = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
+    return [str(name) for name in names if not str(name).startswith("_")]
+
+
 def _holds(value: object) -> bool:
     return value is not MISSING and value is not None and not callable(value)
 
@@ -147,9 +170,15 @@ def _join(pieces: list[Any], path: tuple[str, ...]) -> str:
         pieces = [inner for p in pieces if (inner := _follow(p, path)) is not MISSING]
         if not pieces:
             raise NoAnswer(f"No piece of the app's stream has {'.'.join(path)!r}. {_FIELD}")
-    texts = [text for piece in pieces if (text := formats.piece_text(piece)) is not None]
+    if any(map(formats.is_graph_token, pieces)):
+        return _last_graph_step(pieces)
+    # Beside the surest kind of piece, the others are sources, progress or a repeat of it.
+    named = [piece for piece in pieces if isinstance(get(piece, "answer"), str)]
+    surest = named or [piece for piece in pieces if isinstance(piece, str)] or pieces
+    texts = [text for piece in surest if (text := formats.piece_text(piece)) is not None]
     if texts:
-        return "".join(texts)
+        are_states = all(isinstance(piece, Mapping) and len(piece) > 1 for piece in surest)
+        return texts[-1] if _is_cumulative(texts, are_states) else "".join(texts)
     # A stream of states, as from a graph: the last that holds an answer has the final one.
     for piece in reversed(pieces):
         state = next(iter(piece.values())) if formats.is_node_update(piece) else piece
@@ -158,6 +187,31 @@ def _join(pieces: list[Any], path: tuple[str, ...]) -> str:
     if all(map(formats.is_sdk_event, pieces)):
         return ""
     raise NoAnswer(f"The app streamed {_shape(pieces[-1])}, with no evident text. {_FIELD}")
+
+
+def _is_cumulative(texts: list[str], are_states: bool) -> bool:
+    """Some apps yield the whole answer so far. Two or three equal tokens are not that."""
+    grows = all(after.startswith(before) for before, after in itertools.pairwise(texts))
+    return grows and (are_states or len(set(texts) - {""}) > 2)
+
+
+def _last_graph_step(pieces: list[Any]) -> str:
+    """LangGraph streams every model's tokens. A step that calls a tool is not the answer."""
+    steps: dict[tuple[Any, Any], list[Any]] = {}
+    for message, about in filter(formats.is_graph_token, pieces):
+        steps.setdefault((about["langgraph_node"], about.get("langgraph_step")), []).append(message)
+    said = {
+        node: text
+        for (node, _), messages in steps.items()
+        if not any(getattr(message, "tool_calls", None) for message in messages)
+        and (text := "".join(formats.piece_text(message) or "" for message in messages))
+    }
+    if len(said) > 1:
+        raise NoAnswer(
+            f"The app streamed tokens from several nodes ({', '.join(map(str, said))}). Yield only "
+            "those of the node that answers, or return the graph's final state."
+        )
+    return "".join(said.values())
 
 
 def _follow(value: Any, path: tuple[str, ...]) -> Any:
@@ -194,6 +248,5 @@ def _shape(value: object) -> str:
     kind = f"a value of type {type(value).__name__}"
     if isinstance(value, list | tuple):
         return f"{kind} (length {len(value)})"
-    names = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
-    shown = [str(name) for name in names if not str(name).startswith("_")][:12]
+    shown = _field_names(value)[:12]
     return f"{kind} (fields: {', '.join(shown)})" if shown else kind

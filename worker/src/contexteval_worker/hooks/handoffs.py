@@ -1,6 +1,7 @@
 """Carry a case's claim wherever the standard library hands work to another thread or task."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -72,6 +73,15 @@ def patch_asyncio(asyncio: Any) -> None:
             ownership.acted()
         return wrapped(*args, **kwargs)
 
+    def run(wrapped: Any, runner: Any, args: Any, kwargs: Any) -> Any:
+        # A runner keeps the context of its first use, and with it that case's claim.
+        if (context := getattr(runner, "_context", None)) is not None:
+            with contextlib.suppress(RuntimeError):  # It is running, and is about to say so.
+                context.run(ownership.claim.set, ownership.passed_on())
+                context.run(runtime.enclosing.set, runtime.enclosing.get())
+        return wrapped(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(asyncio.Runner, "run", run)
     _follow_items(asyncio.Queue, asyncio.PriorityQueue)
     wrapt.wrap_function_wrapper(asyncio.Queue, "get", get)
     wrapt.wrap_function_wrapper(asyncio.BaseEventLoop, "create_task", create_task)

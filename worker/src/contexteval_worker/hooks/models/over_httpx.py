@@ -79,8 +79,7 @@ class _Transport:
     async def _fetch(self, mode: Mode, exchange: Exchange, request: Any) -> Any:
         if recorded := exchange.directive.recorded:
             headers = {"content-type": recorded.content_type}
-            stream = self._httpx.ByteStream(recorded.body)
-            response = self._httpx.Response(200, headers=headers, stream=stream)
+            response = self._httpx.Response(200, headers=headers, stream=_Recorded(recorded.body))
         else:
             exchange.in_transport = True
             try:
@@ -148,6 +147,27 @@ class _Transport:
             content=direct.encode(body),
             extensions=request.extensions,
         )
+
+
+class _Recorded:
+    """Like a connection, it gives its bytes once. openai reads again to drain a finished stream."""
+
+    def __init__(self, body: bytes) -> None:
+        self._left = [body]
+
+    def __iter__(self) -> Iterator[bytes]:
+        while self._left:
+            yield self._left.pop()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
+
+    def close(self) -> None:
+        self._left.clear()
+
+    async def aclose(self) -> None:
+        self.close()
 
 
 class _Stream:

@@ -197,6 +197,7 @@ def _message_event(reading: Reading, event: dict[str, Any]) -> None:
             reading.calls[index][2] = reading.calls[index][2] or "{}"
         case "message_delta":
             reading.stop_reason = delta.get("stop_reason")
+            reading.complete = reading.stop_reason is not None  # litellm reads no further.
         case "message_stop":
             reading.complete = True
 

@@ -141,8 +141,9 @@ class _Call(Search):
         if isinstance(record, str):
             return record
         text = shapes.field(record, wanted)
-        if text is None and wanted == "text" and (key := records.text_key(shapes.fields(record))):
-            return shapes.field(record, key)
+        if text is None and wanted == "text":
+            key = records.text_key(shapes.fields(record))
+            text = None if key is None else shapes.field(record, key)
         if text is None and wanted not in shapes.fields(record):
             names = ", ".join(map(str, shapes.fields(record))) or "no fields"
             raise ValueError(

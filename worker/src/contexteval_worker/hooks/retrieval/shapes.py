@@ -10,6 +10,7 @@ from contexteval_protocol.trace import Chunk, JsonObject
 
 _LONGEST_LIST = 64
 _DEPTH = 4
+_CONTAINERS = (Mapping, tuple, list)
 
 
 def fields(item: Any) -> Mapping[Any, Any]:
@@ -19,9 +20,36 @@ def fields(item: Any) -> Mapping[Any, Any]:
         return {}
     if isinstance(item, tuple | list):
         return dict(zip(getattr(item, "_fields", range(len(item))), item, strict=True))
+    return _attributes(item) or _columns(item)
+
+
+def _attributes(item: Any) -> Mapping[str, Any]:
     slots = (name for kind in type(item).__mro__ for name in vars(kind).get("__slots__", ()))
     names = (*getattr(item, "__dict__", ()), *slots)
     return {name: getattr(item, name) for name in names if name[0] != "_" and hasattr(item, name)}
+
+
+def _columns(row: Any) -> Mapping[str, Any]:
+    """Of a database row, as sqlite3, asyncpg and SQLAlchemy give them."""
+    names = row.keys() if hasattr(type(row), "keys") else getattr(row, "_fields", ())
+    return {name: row[index] for index, name in enumerate(names)}
+
+
+class _Row(tuple[Any, ...]):
+    """Stands in for a database row, which only its driver can make."""
+
+    _fields: tuple[str, ...]
+
+    def keys(self) -> list[str]:
+        return list(self._fields)
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(self._fields.index(key) if isinstance(key, str) else key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(name)
+        return self[name]
 
 
 def field(item: Any, name: Any) -> Any:
@@ -37,6 +65,11 @@ def field(item: Any, name: Any) -> Any:
 
 def changed(item: Any, changes: Mapping[Any, Any]) -> Any:
     """A copy with these fields set. The app or its store may still hold the original."""
+    if isinstance(item, _Row) or not (isinstance(item, _CONTAINERS) or _attributes(item)):
+        columns = {**fields(item), **changes}
+        row = _Row(columns.values())
+        row._fields = tuple(columns)
+        return row
     if isinstance(item, tuple | list):
         values = {**fields(item), **changes}.values()
         return type(item)(*values) if hasattr(item, "_fields") else type(item)(values)
