@@ -7,7 +7,8 @@ from typing import Literal
 
 from contexteval.grading import vocabulary as known
 from contexteval.grading.declining import declines
-from contexteval.grading.reading import HERE, Asked, Mention, Reading
+from contexteval.grading.mention import Mention
+from contexteval.grading.reading import HERE, Asked, Reading
 from contexteval.grading.statement import statement
 from contexteval.grading.text import MARKS, PAUSE, STOP, UNITS, is_number, normalise, tokens
 from contexteval.records.cases import Case, Grade
@@ -22,6 +23,7 @@ _ACCENTED = re.compile(r"\w*[À-ÿĀ-ſ]\w*")
 
 _SAME = Grade("passed", "match", "the same as the expected answer")
 _STATED = Grade("passed", "match", "states the expected answer")
+_QUOTED = Grade("passed", "match", "quotes the evidence that holds the expected answer")
 _ABSENT = "does not state the expected answer"
 
 
@@ -68,7 +70,7 @@ def _match_one(
         return _SAME
     for ours, theirs in ((known.YES, known.NO), (known.NO, known.YES)):
         if range(len(wanted)) in ours.find(wanted):
-            return _match_polar(said, found, ours, theirs)
+            return _match_polar(Reading(Asked(case), found, written), said, ours, theirs)
     asked: Asked | None = None
     for form in _forms(wanted, case):
         if marked := _mark(form, found, written, spelled):
@@ -77,6 +79,8 @@ def _match_one(
                 word[0].isupper() for word in spelled[1:]
             )
             doubt = Mention(asked, *marked, form, named).doubt()
+            if doubt and asked.is_quoted(found, form):
+                return _QUOTED
             return f"mentions the expected answer {doubt}" if doubt else _STATED
     return None
 
@@ -148,10 +152,10 @@ def _stands_out(found: list[str], written: list[str], at: int, spelled: list[str
 
 
 def _match_polar(
-    said: str, found: list[str], ours: known.Phrases, theirs: known.Phrases
+    reading: Reading, said: str, ours: known.Phrases, theirs: known.Phrases
 ) -> Grade | str | None:
     """Yes and no count only as a clause of their own: "no" is not "There is no information"."""
-    start = 0
+    found, start = reading.tokens, 0
     for opening in (["the", "answer", "is"], ["answer"], ["答", "案", "是"], ["答", "案"], [PAUSE]):
         if found[start : start + len(opening)] == opening:
             start += len(opening)
@@ -165,8 +169,11 @@ def _match_polar(
         alone(span) and span.start > start and found[span.start - 1] in (*MARKS, "and", "or")
         for span in theirs.find(found)
     )
-    negated = ours is known.YES and known.DOUBTS.find(found)
-    if both or negated or known.RETRACTIONS.find(found) or declines(said):
+    doubts = [span for span in known.DOUBTS.find(found) if span.start > start]
+    # "Yes, we do not ship there", and "No, we do ship there".
+    affirms = reading.restates and not doubts and all(at <= start + 1 for at in reading.new)
+    contradicts = doubts if ours is known.YES else affirms
+    if both or contradicts or known.RETRACTIONS.find(found) or declines(said):
         return "begins with the expected answer, and then qualifies it"
     return _STATED
 

@@ -30,6 +30,7 @@ _CITATION = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _RAISED = re.compile(r"(?:(?<=[^\W\d]{3})|(?<=[.,。\u3400-\u9fff]))[⁰¹²³⁴-⁹]+")
+_STRUCK_OUT = re.compile(r"~~[^~\n]{1,300}~~")
 _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\([^()\s]{0,300}\)")
 _TAG = re.compile(r"</?(?:p|b|i|em|strong|br|div|span|answer|code) ?/?>|^```\w*|^ {0,3}> ", re.M)
 _NUMBERING = re.compile(r"^ {0,8}(?:\d{1,2}[.)]|[-*+]) +(?=\S)", re.MULTILINE)
@@ -41,6 +42,8 @@ def statement(answer: str) -> str:
     text = _answer_field(text)
     if not text.isascii():
         text = normalise(_RAISED.sub("", text))
+    if "~~" in text:
+        text = _STRUCK_OUT.sub(" ", text)
     if "&" in text:
         text = html.unescape(text)
     if "[" in text or "(" in text or "<" in text:

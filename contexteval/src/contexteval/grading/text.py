@@ -42,6 +42,7 @@ _SAME = (
     | numerals.ORDINALS
     | {month[:3]: month for month in MONTHS if month not in ("january", "march")}
     | {"sept": "september", "&": "and", "cannot": "not", "、": "and", "~": "about"}
+    | {"celsius": "c", "fahrenheit": "f", "<=": "≤", ">=": "≥", "!=": "≠"}
     | dict.fromkeys(".!\n。।", STOP)
     | dict.fromkeys(",;:()[]{}—|•،", PAUSE)
     | {"؟": ASK}
@@ -62,7 +63,7 @@ _TOKEN = re.compile(
     | (?:(?<![A-Za-z0-9%°)-])-)?[$€£¥₹₩₽]?(?:\d+|(?<![\w.])\.\d+)(?:[.,:/']\d+)*
       (?:(?:st|nd|rd|th|'?s)\b|\ ?[{numerals.HAN_SCALES}]+(?![米克瓦卡]))?
     | [{numerals.HAN}]{{1,24}}
-    | (?<=\s)-+(?=\s)\s
+    | (?<=\s)-+(?=\s)\s | [<>!]=
     | [^\s"'`*_\#\\«»《》〈〉「」『』·・] | \n""",
     re.VERBOSE,
 )
@@ -106,6 +107,13 @@ def is_unspaced(token: str) -> bool:
 
 def is_number(token: str) -> bool:
     return token[0].isdigit() or (token[0] == "-" and len(token) > 1)
+
+
+def stem(word: str) -> str:
+    """Rough, but enough to see that an answer repeats a word of its question."""
+    if word[0].isdigit():
+        return word
+    return word.removesuffix("s").removesuffix("ed").removesuffix("e")[:5]
 
 
 def words(text: str) -> list[str]:

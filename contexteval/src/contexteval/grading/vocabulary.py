@@ -4,7 +4,7 @@ English and Chinese are covered. In other languages the matcher trusts no word t
 in the question, so a negation that is missing here still goes to the judge.
 """
 
-from contexteval.grading.text import words
+from contexteval.grading.text import stem, words
 
 
 class Phrases:
@@ -62,7 +62,7 @@ FRAMING = _set(
     sure certainly course absolutely definitely clearly clear indeed exactly precisely explicitly
     directly specifically namely plainly currently approximately roughly total number amount
     great good happy glad help helps helpful hope thanks thank please let know like else anything
-    further more other free feel hello hi okay ok well yes summary conclusion result therefore thus
+    further more other hello hi okay ok well yes summary conclusion result therefore thus
     hence overall quick quickly easy fact response query inquiry regarding shared located"""
 )
 
@@ -73,46 +73,87 @@ FRAMING_PHRASES = Phrases(
     阅读 发现 确认 确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论
     结果 最终 具体 确切 准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约
     希望 帮助 帮到 谢谢 感谢 提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答
-    需要 使用 包括 目前 这一 一下 后 毫无疑问 没错 no_problem no_doubt without_a_doubt"""
+    需要 使用 包括 目前 这一 一下 后 毫无疑问 担任 市 省 没错 no_problem no_doubt without_a_doubt
+    feel_free i_think"""
 )
+
+SOURCES = Phrases(
+    """context document documents documentation docs text passage passages article source sources
+    information material materials excerpt excerpts records paragraph section page file files notes
+    policy faq manual guide handbook i my you your 文 资料 材料 段 信息 内容 记录 知识库 我 您 你"""
+)
+PLACES = _set("paragraph section page document passage source chapter 第")
+
+_OPENERS = _set(
+    """as according based per from in on at for to with within after given going by upon under via
+    through during about regarding 如 根 据 从 按 依 经 在 就 综 结 参 对 关 通 查 看 读 基 照"""
+)
+
+
+def opens_phrase(word: str) -> bool:
+    """Whether a clause that starts so is a circumstance, not a statement or a list's item."""
+    return word in _OPENERS or word in ("having", "judging", "looking", "reading", "checking")
+
+
+CLAUSE_WORDS = _set(
+    """is are was were be has have had do does did can will would must should we you it they he she
+    i our your this that there which who 's 're 'll 是 有 为 可 会 能 了 它 他 她 这 该 我 您 你
+    请"""
+)
+"""A run of words with none of these is taken for a bare phrase, such as the item of a list."""
+
+_OPPOSED = """open/close start,begin,began/end,finish,stop born/die,died buy,bought/sell,sold
+    minimum,lowest,smallest,shortest/maximum,highest,largest,longest import/export win,won/lose,lost
+    increase,rise/decrease,fall upload/download monthly/annual,yearly arrive/depart,leave"""
+OPPOSITES = {
+    stem(word): {stem(other) for other in theirs.split(",")}
+    for pair in _OPPOSED.split()
+    for ours, theirs in (pair.split("/"), pair.split("/")[::-1])
+    for word in ours.split(",")
+}
 
 DOUBTS = Phrases(
     """not no never none neither nor non nothing nobody nowhere without unable unknown unclear
     uncertain unsure unlikely impossible unavailable unconfirmed unverified unsupported unrelated
     irrelevant hardly barely isnt wasnt arent dont doesnt didnt cant wont nope except excluding
     excluded exclude excludes besides unlike instead rather other_than apart_from aside_from
-    far_from anything_but ruled_out rule_out rules_out wrong wrongly incorrect incorrectly false
-    falsely untrue mistake mistaken mistakenly error erroneous erroneously myth misconception
-    misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced discontinued
-    formerly former previously originally initially used_to once_was was_once old denies denied
-    deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks fails but
-    however although though whereas yet actually really_is in_reality correction wait oops sorry
-    apologies i_mean scratch kidding contrary despite unless whether if suppose assuming maybe
-    perhaps possibly probably presumably supposedly allegedly might could_be could_also could_have
-    may_be may_have may_also guess guessing either alternatively possible possibility possibilities
-    candidates options tempting claim claims claimed some_say thought believed assume assumed think
-    confused versus vs depends almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無 未 否 别 勿
-    莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像 猜 据说 传言
-    谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先 过时 如果 要么
-    候选 难以 一半 nicht kein keine niet geen pas jamais nunca nao nie inte ikke не нет"""
+    far_from anything_but up_from down_from prohibited forbidden banned barred refused stopped
+    ceased abolished removed mix_up 禁止 混淆 ruled_out rule_out rules_out wrong wrongly incorrect
+    incorrectly false falsely untrue mistake mistaken mistakenly error erroneous erroneously myth
+    misconception misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced
+    discontinued formerly former previously originally initially used_to once_was was_once old
+    denies denied deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks
+    fails but however although though whereas yet actually really_is in_reality correction wait
+    oops sorry apologies i_mean scratch kidding contrary despite unless whether if suppose assuming
+    maybe perhaps possibly probably presumably supposedly allegedly might could_be could_also
+    could_have may_be may_have may_also guess guessing either alternatively possible possibility
+    possibilities candidates options tempting claim claims claimed some_say thought believed assume
+    assumed think confused versus vs depends almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無
+    未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像
+    猜 据说 传言 谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先
+    过时 如果 要么 候选 难以 一半 nicht kein keine niet geen pas jamais nunca nao nie inte ikke не
+    нет"""
 )
 
 HARMLESS = Phrases(
-    """no_problem no_doubt without_a_doubt know_if ask_if if_you_have if_you_need if_you_'d
-    没问题 毫无疑问 没错 非常 如果您 如果你 如果还"""
+    """no_problem no_doubt without_a_doubt i_think years_old know_if ask_if if_you_have if_you_need
+    if_you_'d 没问题 毫无疑问 没错 非常 如果您 如果你 如果还"""
 )
 
 CHOICES = _set("or oder ou 或")
+RATES = _set(
+    "second minute hour day week month mo year user seat person unit item kg gb 月 年 天 人"
+)
 JOINERS = _set("and or plus / 和 与 及 或 跟")
 
 BOUNDS = _set(
     """than over under above below beyond exceeding exceeds past before after until till since
     least most near outside beside behind opposite between like against pre post anti ex vice
-    < > ≤ ≥ ± ^ + × = 超 逾 近 前 后 外 旁 多 余 半 倍 少 低 高"""
+    < > ≤ ≥ ± ^ + × 超 逾 近 前 外 旁 多 余 半 倍 少 低 高"""
 )
 """Next to a value, these make it a bound or a landmark, and no longer the answer."""
 
-BOUNDS_AFTER = _set("+ ^ × k m b bn plus ago later earlier bc bce squared 多 余 半 倍 前 后 外")
+BOUNDS_AFTER = _set("+ ^ × k m b bn plus off ago later earlier bc bce squared 多 余 半 倍 前 后 外")
 BOUND_PHRASES = Phrases(
     "以上 以下 以前 以后 之前 之后 附近 超过 少于 多于 低于 高于 大于 小于 至少 早于 晚于"
 )
