@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import socket
 import subprocess
 import sys
@@ -93,8 +94,9 @@ def test_each_query_of_a_call_is_a_retrieval_and_can_be_changed_alone(outside, f
 
 
 def test_top_k_is_set_even_when_it_is_passed_by_position(outside, facts):
+    position = list(inspect.signature(facts.query).parameters).index("n_results")
     with case(top_k=4) as events:
-        result = facts.query(ASKED, None, None, None, None, 1)
+        result = facts.query(ASKED, *[None] * (position - 1), 1)
     assert len(result["ids"][0]) == events.retrievals[0].stages[0].top_k == 4
 
 

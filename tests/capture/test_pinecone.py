@@ -74,7 +74,7 @@ def rows(result):
         found = [hit["fields"] for hit in hits["hits"]]
     else:
         found = [match.get("metadata") or match for match in result.matches]
-    return [(fields["chunk_text"], fields["topic"]) for fields in found]
+    return [(fields.get("chunk_text"), fields.get("topic")) for fields in found]
 
 
 each_call = pytest.mark.parametrize(

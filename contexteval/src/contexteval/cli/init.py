@@ -7,8 +7,10 @@ import click
 
 from contexteval.commands.settings import check_entry
 from contexteval.config import update_config
+from contexteval.discovery import discover
 from contexteval.project import Project
 from contexteval.records.judging import JudgeSettings, Provider
+from contexteval.report.check import likely_entries, print_discovery
 from contexteval.report.terminal import out
 from contexteval.store import Store
 
@@ -40,6 +42,9 @@ def command(
         check_entry(entry)
     config = Project(Path.cwd()).config()
     judge = _chosen_judge(config.judge, provider, model, base_url)
+    found = discover(Path.cwd())
+    guessing = not (entry or config.app.entry)
+    entry = found.evident_entry if guessing else entry
     project = Project.create(Path.cwd())
     with Store(project.database_path):
         update_config(
@@ -54,8 +59,15 @@ def command(
         from contexteval.judge.models import default_model
 
         out(f"Judge: {judge.model or default_model(judge.provider)} ({judge.provider}).")
-    entry = entry or config.app.entry
-    out(f"Next: contexteval run {entry or 'app:answer'} --cases FILE")
+    if guessing and entry:
+        out(f"App: {entry}, going by the source. --app names another.")
+    elif guessing and found.entries:
+        out(f"Likely entry points: {likely_entries(found)}.")
+    print_discovery(found)
+    likely = found.entries[0].name if found.entries else "app:answer"
+    entry = entry or config.app.entry or likely
+    out(f"Next: contexteval check {entry}")
+    out(f"Then: contexteval run {entry} --cases FILE")
 
 
 def _chosen_judge(

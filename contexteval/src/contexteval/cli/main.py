@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "Run and diagnose a sample app, offline and with no key.",
     "diagnose": "Find out why each wrong answer was wrong.",
     "init": "Set up a project, and choose its judge.",
+    "check": "Ask one question, and show what can be seen and changed.",
     "build-tests": "Import a test set, or have a model write one from documents.",
     "sets": "List, show, export and delete test sets.",
     "run": "Run the app on a test set.",

@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from contexteval.records.runs import Bill, Result, Run, Spend, Tally
-from contexteval_protocol.trace import Chunk, JsonObject, ModelCall, ModelReply, Retrieval, Usage
+from contexteval_protocol.trace import (
+    Chunk,
+    JsonObject,
+    ModelCall,
+    ModelReply,
+    Retrieval,
+    Trace,
+    Usage,
+)
 
 
 def _all_fields(record: Any) -> JsonObject:
@@ -49,15 +57,11 @@ def bill_document(bill: Bill) -> JsonObject:
 def case_document(result: Result) -> JsonObject:
     case, outcome = result.case, result.outcome
     assert outcome is not None, "only cases that have run are listed"
-    trace = outcome.trace
     return {
         "id": case.id,
         "question": case.question,
-        "answer": trace.answer,
         "status": outcome.status,
-        "error": trace.failure,
-        "retrievals": [_retrieval(retrieval) for retrieval in trace.retrievals],
-        "llm_calls": [_call(call) for call in trace.calls if call.generates],
+        **trace_document(outcome.trace),
         "diagnosis": result.diagnosis,
         "grade": outcome.grade,
         "expected": case.expected,
@@ -66,6 +70,15 @@ def case_document(result: Result) -> JsonObject:
         "tags": case.tags,
         "extra": case.extra,
         "repeat": result.repeat,
+    }
+
+
+def trace_document(trace: Trace) -> JsonObject:
+    return {
+        "answer": trace.answer,
+        "error": trace.failure,
+        "retrievals": [_retrieval(retrieval) for retrieval in trace.retrievals],
+        "llm_calls": [_call(call) for call in trace.calls if call.generates],
         "latency_ms": trace.latency_ms,
         "embedding_calls": [_call(call) for call in trace.calls if not call.generates],
         "notes": [note.text for note in trace.notes],

@@ -182,7 +182,7 @@ class _Call(Search):
             changes["metadata"] = shapes.blended(have["metadata"], Chunk(None, None, None, others))
         elif isinstance(record, Mapping):
             changes |= others
-        if (id := _first(record, _IDS)) in have:
+        if (id := _first(record, _IDS)) and id in have:
             changes[id] = _id_like(have[id], chunk)
         forged = shapes.changed(record, changes)
         if record is neighbour:

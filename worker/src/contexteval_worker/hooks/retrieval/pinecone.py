@@ -12,7 +12,7 @@ from contexteval_worker import ownership
 from contexteval_worker.hooks import runtime
 from contexteval_worker.hooks.retrieval import flow, records, shapes
 from contexteval_worker.hooks.retrieval.rebuild import forged_id
-from contexteval_worker.hooks.retrieval.search import Search
+from contexteval_worker.hooks.retrieval.search import Kind, Search
 from contexteval_worker.hooks.runtime import Mode
 
 _WRITES = (
@@ -66,7 +66,7 @@ def _on_write(what: str, write: Any, subject: Any, args: Any, kwargs: Any) -> An
 
 
 class _Query(Search):
-    kind = "store"
+    kind: Kind = "store"
     holder: str | None = "metadata"
     """The field of an item that holds the app's own fields. None if they lie beside its id."""
 
@@ -162,6 +162,9 @@ class _Records(_Query):
     def _set(self, **options: Any) -> None:
         if (query := self.argument("query")) is None:
             self.kwargs |= options
+        elif isinstance(query, Mapping):  # Version 7 refuses a None in one.
+            merged = {**query, **options}
+            self.set_argument("query", {k: v for k, v in merged.items() if v is not None})
         else:
             self.set_argument("query", _changed(query, options))
 

@@ -10,11 +10,13 @@ from contexteval_protocol.trace import Chunk
 from contexteval_worker.hooks.retrieval import shapes
 from contexteval_worker.hooks.runtime import Mode
 
+Kind = Literal["store", "retriever", "reranker"]
+
 
 class Search:
     """One call of a store, retriever or reranker. An item is one native result."""
 
-    kind: Literal["store", "retriever", "reranker"] = "retriever"
+    kind: Kind = "retriever"
     best_score = 1.0
     passes_through = False
     """Between a retriever and a store, this step would only repeat their stages."""
