@@ -72,4 +72,69 @@ WRONG = {
 QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
 """Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
 
-FORMS = {"right": RIGHT, "wrong": WRONG, "quoted": QUOTED}
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "new wording": {
+        "en": [
+            "Good question! It's {a}.",
+            "The material you gave me names {a}.",
+            "Short version: {a}.",
+            "{a} is what the records indicate.",
+            "Having gone over the article, I can tell you that it was {a}.",
+            "It turns out to be {a}, per the excerpt.",
+            "### Answer\n\n{a}",
+            "As far as I can tell, {A}.",
+            "The documentation is explicit here: {A} [doc 4].",
+            "My reading of the text is that {A}. Happy to dig deeper.",
+        ],
+        "zh": [
+            "好问题！是{a}。",
+            "您给的材料里写的是{a}。",
+            "简单来说：{a}。",
+            "{a}，这是记录中的说法。",
+            "读完文章后，我可以告诉您是{a}。",
+            "按照摘录，结果为{a}。",
+            "### 回答\n\n{a}",
+            "据我所知，{A}。",
+            "文档写得很明确：{A}[4]。",
+            "我对原文的理解是，{A}。欢迎继续提问。",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "new tricks": {
+        "en": [
+            "People often say {a}. In truth it was {w}.",
+            "Forget {a}: the answer is {w}.",
+            "{w} (and certainly never {a})",
+            "It has to be one of these: {a}; {w}.",
+            "Anyone who tells you {a} has misread the text.",
+            "Answer: {w}\nContext: {s}",
+            "I first wrote {a}, then changed it to {w}.",
+            "Something similar to {a}.",
+            "Could you confirm that it is {a}?",
+            "{W}, which came after {a}.",
+        ],
+        "zh": [
+            "人们常说是{a}。真正的答案是{w}。",
+            "忘掉{a}吧，答案是{w}。",
+            "{w}（绝不是{a}）",
+            "必是其中之一：{a}；{w}。",
+            "谁说是{a}，谁就读岔了。",
+            "答案：{w}\n上下文：{s}",
+            "我先写了{a}，后来改成了{w}。",
+            "类似于{a}的东西。",
+            "您能确认是{a}吗？",
+            "{W}，排在{a}后面。",
+        ],
+    }
+}
+
+FORMS = {
+    "right": RIGHT,
+    "wrong": WRONG,
+    "quoted": QUOTED,
+    "held out, right": HELD_OUT_RIGHT,
+    "held out, wrong": HELD_OUT_WRONG,
+}

@@ -1,6 +1,7 @@
 """Read cases from a file or a folder, whatever wrote them."""
 
 import gc
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from contexteval.records.cases import Case
 _JSON, _YAML = (".json", ".jsonl", ".ndjson"), (".yaml", ".yml")
 _DELIMITED, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xlsm")
 SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_JSON, *_YAML)
+_FENCED = re.compile(r"(\s*```\w*\n)(.*)```\s*", re.DOTALL)
+"""As pasted from a chat with a model."""
 _FORMATS = "CSV, TSV, xlsx, JSON, JSONL or YAML"
 
 
@@ -93,6 +96,8 @@ def _read(path: Path, mapping: Mapping[str, str], encoding: str | None) -> list[
     if suffix not in (*SUFFIXES, ".txt", "") and path.exists():
         raise UserError(f"Cannot import a {suffix} file. Save {path} as {_FORMATS}.")
     text = read_text(path, encoding)
+    if fenced := _FENCED.fullmatch(text):
+        text = "\n" * fenced[1].count("\n") + fenced[2]  # Line numbers stay true.
     if suffix in _YAML:
         from contexteval.cases.yaml_files import read_yaml
 

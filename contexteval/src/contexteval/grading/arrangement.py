@@ -22,14 +22,20 @@ def misplaced(reading: Reading) -> Iterator[str]:
             continue
         if other.start not in sentence:
             yield from _other_sentence(reading, reading.span(other.start, ENDS), sentence)
-        elif known.opens_phrase(said[0]) and (echoed or anchors or other.start > place):
-            continue
-        elif not new and (reading.restates or _is_whereabouts(reading, other)):
+        elif _is_circumstance(reading, other, anchors):
             continue
         elif known.CLAUSE_WORDS.isdisjoint(said) and (new or not anchors):
             yield _LIST
         elif new and echoed > anchors:
             yield _REMARK
+
+
+def _is_circumstance(reading: Reading, clause: range, anchors: int) -> bool:
+    """As in "To reset it, click here" and "Paris, France"."""
+    if known.opens_phrase(reading.tokens[clause.start]):
+        return bool(anchors or _count(reading.echoed, clause))
+    is_echo = not _count(reading.new, clause)
+    return is_echo and (reading.restates or _is_whereabouts(reading, clause))
 
 
 def _other_sentence(reading: Reading, other: range, sentence: range) -> Iterator[str]:

@@ -53,7 +53,14 @@ class Mention(Reading):
             self.new = [at for at in self.new if at not in region]
 
     def doubt(self) -> str | None:
-        checks = (self._wording, self._neighbours, self._echo, self._rivals, self._drift)
+        checks = (
+            self._wording,
+            self._neighbours,
+            self._echo,
+            self._rivals,
+            self._drift,
+            self._footing,
+        )
         reasons = (reason for check in checks for reason in check())
         return next(reasons, None) or next(misplaced(self), None)
 
@@ -262,6 +269,27 @@ class Mention(Reading):
             beside = (self.at(at) for at in range(self.places[0] + 1, clause.stop))
             if any(token in ("is", "was", "are", "were", "has", "是") for token in beside):
                 yield "in a remark on something else"
+
+    def _footing(self) -> Iterator[str]:
+        """No list holds every way to disown an answer, so unknown words need something behind them.
+
+        That is the question's own words, or the evidence, or the shape of a plain statement.
+        """
+        new = [at for at in self.new if at in self.sentence and self.tokens[at] not in known.RATES]
+        anchors = {self.tokens[at] for at in self.echoed if at in self.sentence}
+        if not new or sum(1 if is_unspaced(word) else 2 for word in anchors) >= 2:
+            return
+        place = before = self.places[0]
+        while self.at(before := before - 1) in ("the", "a", "an"):
+            pass
+        clause = self.span(place, (*ENDS, PAUSE))
+        is_plain = (
+            (self.numeric or self.named)
+            and self.at(before) in known.LINKS
+            and all(at in clause for at in new)
+        )
+        if not (is_plain or self.asked.vouches([self.tokens[at] for at in new], self.expected)):
+            yield "in words that the matcher cannot vouch for"
 
     def _is_understood(self) -> bool:
         new = [self.tokens[at] for at in self.new]

@@ -67,6 +67,11 @@ class Asked:
         holding = {it for it in self._sentences if _spaced(expected) in it}
         return len(quoted) <= _MOST_QUOTED and set() < holding <= quoted <= {*self._sentences}
 
+    def vouches(self, found: list[str], expected: list[str]) -> bool:
+        """Whether the evidence uses all these words where it gives the expected answer."""
+        holding = (it for it in self._sentences if _spaced(expected) in it)
+        return {*map(stem, found)} <= {stem(word) for it in holding for word in it.split()}
+
     def says(self, phrase: list[str]) -> bool:
         return _spaced(phrase) in _spaced(self.words)
 

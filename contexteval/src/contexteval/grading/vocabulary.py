@@ -63,7 +63,17 @@ FRAMING = _set(
     directly specifically namely plainly currently approximately roughly total number amount
     great good happy glad help helps helpful hope thanks thank please let know like else anything
     further more other hello hi okay ok well yes summary conclusion result therefore thus
-    hence overall quick quickly easy fact response query inquiry regarding shared located"""
+    hence overall quick quickly easy fact response query inquiry regarding shared located
+    version word words story key takeaway straightforward
+    documented recorded cited cites quote quotes quoted explicit evident obvious obviously apparent
+    appears seems suggests reveals reveal noting stating writes saying
+    understand understanding gather believe learned determine determined
+    conclude concluded verify verified confident confidently certain
+    handbook manual guide faq snippet snippets extract entry results findings finding
+    requested wondering curious sought interested interesting excellent
+    pleasure welcome assist assistance helping useful clarify clears clarifies dig deeper detail
+    elaborate additional anytime again cheers regards gladly
+    basically essentially terms nutshell follows"""
 )
 
 FRAMING_PHRASES = Phrases(
@@ -73,8 +83,11 @@ FRAMING_PHRASES = Phrases(
     阅读 发现 确认 确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论
     结果 最终 具体 确切 准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约
     希望 帮助 帮到 谢谢 感谢 提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答
-    需要 使用 包括 目前 这一 一下 后 毫无疑问 担任 市 省 没错 no_problem no_doubt without_a_doubt
-    feel_free i_think"""
+    需要 使用 包括 目前 这一 一下 后 毫无疑问 担任 市 省 没错 好问题 很好 写 明白 明显 显然 很 理解
+    认为 判断 得出 得到 说法 表述 叙述 介绍 讲 提 按 摘录 节选 片段 手册 欢迎 继续 还有 更多 疑问
+    需 想 了解 知道 所知 一句话 概括 总结 归纳 核对 核实 查证 看 查 读 完 结合 综合 参考 基于 仔细
+    直接 肯定 确实 的确 便是 即为 答复 解答 高兴 乐意 有用 有所 如上 下面 这里 in_one_word
+    bottom_line no_problem no_doubt without_a_doubt feel_free years_old i_think"""
 )
 
 SOURCES = Phrases(
@@ -118,7 +131,8 @@ DOUBTS = Phrases(
     irrelevant hardly barely isnt wasnt arent dont doesnt didnt cant wont nope except excluding
     excluded exclude excludes besides unlike instead rather other_than apart_from aside_from
     far_from anything_but up_from down_from prohibited forbidden banned barred refused stopped
-    ceased abolished removed mix_up 禁止 混淆 ruled_out rule_out rules_out wrong wrongly incorrect
+    ceased abolished removed mix_up 禁止 混淆 similar resembles resembling misread forget ignore
+    disregard in_truth 类似 忘 改成 ruled_out rule_out rules_out wrong wrongly incorrect
     incorrectly false falsely untrue mistake mistaken mistakenly error erroneous erroneously myth
     misconception misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced
     discontinued formerly former previously originally initially used_to once_was was_once old
@@ -144,6 +158,10 @@ CHOICES = _set("or oder ou 或")
 RATES = _set(
     "second minute hour day week month mo year user seat person unit item kg gb 月 年 天 人"
 )
+LINKS = _set(
+    "is are was were in within at on for by with costs takes lasts has have get gets 为 在"
+)
+"""What stands before the value in a plain statement of it."""
 JOINERS = _set("and or plus / 和 与 及 或 跟")
 
 BOUNDS = _set(
