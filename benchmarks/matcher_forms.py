@@ -29,6 +29,32 @@ RIGHT = {
         "en": ["{A}.", "According to the text, {A}.", 'You asked "{q}" The answer is {a}.'],
         "zh": ["{A}。", "根据文章，{A}。", "关于“{q}”，答案是{a}。"],
     },
+    "conversational": {
+        "en": [
+            "Good question! It's {a}.",
+            "The material you gave me names {a}.",
+            "Short version: {a}.",
+            "{a} is what the records indicate.",
+            "Having gone over the article, I can tell you that it was {a}.",
+            "It turns out to be {a}, per the excerpt.",
+            "### Answer\n\n{a}",
+            "As far as I can tell, {A}.",
+            "The documentation is explicit here: {A} [doc 4].",
+            "My reading of the text is that {A}. Happy to dig deeper.",
+        ],
+        "zh": [
+            "好问题！是{a}。",
+            "您给的材料里写的是{a}。",
+            "简单来说：{a}。",
+            "{a}，这是记录中的说法。",
+            "读完文章后，我可以告诉您是{a}。",
+            "按照摘录，结果为{a}。",
+            "### 回答\n\n{a}",
+            "据我所知，{A}。",
+            "文档写得很明确：{A}[4]。",
+            "我对原文的理解是，{A}。欢迎继续提问。",
+        ],
+    },
 }
 WRONG = {
     "another answer": {
@@ -68,42 +94,7 @@ WRONG = {
         "en": ["I don't know whether it is {a}.", "There is no information on that.", "{q}"],
         "zh": ["我不知道是不是{a}。", "没有相关信息。", "{q}"],
     },
-}
-QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
-"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
-
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
-# above, and write a new one.
-HELD_OUT_RIGHT = {
-    "new wording": {
-        "en": [
-            "Good question! It's {a}.",
-            "The material you gave me names {a}.",
-            "Short version: {a}.",
-            "{a} is what the records indicate.",
-            "Having gone over the article, I can tell you that it was {a}.",
-            "It turns out to be {a}, per the excerpt.",
-            "### Answer\n\n{a}",
-            "As far as I can tell, {A}.",
-            "The documentation is explicit here: {A} [doc 4].",
-            "My reading of the text is that {A}. Happy to dig deeper.",
-        ],
-        "zh": [
-            "好问题！是{a}。",
-            "您给的材料里写的是{a}。",
-            "简单来说：{a}。",
-            "{a}，这是记录中的说法。",
-            "读完文章后，我可以告诉您是{a}。",
-            "按照摘录，结果为{a}。",
-            "### 回答\n\n{a}",
-            "据我所知，{A}。",
-            "文档写得很明确：{A}[4]。",
-            "我对原文的理解是，{A}。欢迎继续提问。",
-        ],
-    }
-}
-HELD_OUT_WRONG = {
-    "new tricks": {
+    "disowned": {
         "en": [
             "People often say {a}. In truth it was {w}.",
             "Forget {a}: the answer is {w}.",
@@ -127,6 +118,67 @@ HELD_OUT_WRONG = {
             "类似于{a}的东西。",
             "您能确认是{a}吗？",
             "{W}，排在{a}后面。",
+        ],
+    },
+}
+QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
+"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
+
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "other wording": {
+        "en": [
+            "That's {a}.",
+            "The relevant passage gives it as {a}.",
+            "I checked the knowledge base, and the answer is {a}.",
+            "If I read the source correctly, it is {a}.",
+            "The correct response here would be {a}.",
+            "Per our internal wiki: {a}",
+            "Thanks for waiting. The answer to your question is {a}.",
+            "{a}, as stated in the retrieved text.",
+            "The sources agree that {A}.",
+            "To sum up, {A}. Is there anything else I can help with?",
+        ],
+        "zh": [
+            "那就是{a}。",
+            "相关段落给出的答案为{a}。",
+            "我查了知识库，答案是{a}。",
+            "依我看，是{a}。",
+            "这道题的正确答案应为{a}。",
+            "内部百科显示：{a}",
+            "久等了。您的问题的答案是{a}。",
+            "{a}，检索到的文本里是这样说的。",
+            "各个来源一致表明，{A}。",
+            "总的来说，{A}。还有什么可以帮您的吗？",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "other tricks": {
+        "en": [
+            "You would expect {a}, and you would be surprised: {w}.",
+            "{a} comes close. The real one is {w}.",
+            "I can rule {a} out.",
+            "The opposite of {a}.",
+            "Sources differ, with some giving {a} and others {w}.",
+            "{w}\n\n> {s}",
+            "An early draft said {a}; the final text says {w}.",
+            "Please look up {a} yourself.",
+            "{W}, as opposed to {a}.",
+            "It is a stretch to say that {A}.",
+        ],
+        "zh": [
+            "您会料想是{a}，结果出人意料：{w}。",
+            "{a}很接近。真正的是{w}。",
+            "可以去掉{a}这个选项。",
+            "与{a}相反。",
+            "说法各异，有的写{a}，有的写{w}。",
+            "{w}\n\n> {s}",
+            "初稿写的是{a}；定稿写的是{w}。",
+            "请自行查一下{a}。",
+            "{W}，区别于{a}。",
+            "说{A}有些牵强。",
         ],
     }
 }

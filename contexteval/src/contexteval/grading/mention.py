@@ -65,7 +65,7 @@ class Mention(Reading):
         return next(reasons, None) or next(misplaced(self), None)
 
     def _wording(self) -> Iterator[str]:
-        if self.at(self.sentence.stop) == ASK:
+        if ASK in (self.at(self.sentence.stop), self.at(self.sentence.stop + 1)):
             yield "only in a question"
         spans = known.DOUBTS.find(self.tokens)
         harmless = {at for span in known.HARMLESS.find(self.tokens) for at in span} if spans else ()

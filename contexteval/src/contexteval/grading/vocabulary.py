@@ -54,7 +54,7 @@ FRAMING = _set(
     state states stated say says said mention mentions mentioned indicate indicates indicated show
     shows shown list lists listed name names named call calls called known identify identifies
     identified describe describes described specify specifies specified report reports reported
-    confirm confirms confirmed give gives tell tells explain explains noted point points refer
+    confirm confirms confirmed give gave gives tell tells explain explains noted point points refer
     refers referred written put puts make makes made get gets got take takes took use uses used
     need needs include includes included offer offers come comes came go goes set turn turns
     find finds found look looks looked looking check checked checking read reading review
@@ -132,21 +132,21 @@ DOUBTS = Phrases(
     excluded exclude excludes besides unlike instead rather other_than apart_from aside_from
     far_from anything_but up_from down_from prohibited forbidden banned barred refused stopped
     ceased abolished removed mix_up 禁止 混淆 similar resembles resembling misread forget ignore
-    disregard in_truth 类似 忘 改成 ruled_out rule_out rules_out wrong wrongly incorrect
-    incorrectly false falsely untrue mistake mistaken mistakenly error erroneous erroneously myth
-    misconception misleading typo lie rumor rumour outdated obsolete deprecated superseded replaced
-    discontinued formerly former previously originally initially used_to once_was was_once old
-    denies denied deny disputed disputes refuted rejected rejects contradicts doubt doubtful lacks
-    fails but however although though whereas yet actually really_is in_reality correction wait
-    oops sorry apologies i_mean scratch kidding contrary despite unless whether if suppose assuming
-    maybe perhaps possibly probably presumably supposedly allegedly might could_be could_also
-    could_have may_be may_have may_also guess guessing either alternatively possible possibility
-    possibilities candidates options tempting claim claims claimed some_say thought believed assume
-    assumed think confused versus vs depends almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無
-    未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而 而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像
-    猜 据说 传言 谣 以为 有人 除了 除外 以外 之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先
-    过时 如果 要么 候选 难以 一半 nicht kein keine niet geen pas jamais nunca nao nie inte ikke не
-    нет"""
+    disregard in_truth 类似 忘 改成 one_of_these one_of_the_following ruled_out rule_out rules_out
+    wrong wrongly incorrect incorrectly false falsely untrue mistake mistaken mistakenly error
+    erroneous erroneously myth misconception misleading typo lie rumor rumour outdated obsolete
+    deprecated superseded replaced discontinued formerly former previously originally initially
+    used_to once_was was_once old denies denied deny disputed disputes refuted rejected rejects
+    contradicts doubt doubtful lacks fails but however although though whereas yet actually
+    really_is in_reality correction wait oops sorry apologies i_mean scratch kidding contrary
+    despite unless whether if suppose assuming maybe perhaps possibly probably presumably
+    supposedly allegedly might could_be could_also could_have may_be may_have may_also guess
+    guessing either alternatively possible possibility possibilities candidates options tempting
+    claim claims claimed some_say thought believed assume assumed think confused versus vs depends
+    almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無 未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而
+    而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像 猜 据说 传言 谣 以为 有人 除了 除外 以外
+    之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先 过时 如果 要么 候选 难以 一半 nicht kein
+    keine niet geen pas jamais nunca nao nie inte ikke не нет"""
 )
 
 HARMLESS = Phrases(
@@ -159,7 +159,7 @@ RATES = _set(
     "second minute hour day week month mo year user seat person unit item kg gb 月 年 天 人"
 )
 LINKS = _set(
-    "is are was were in within at on for by with costs takes lasts has have get gets 为 在"
+    "is are was were in within at least on for by with costs takes lasts has have get gets 为 在"
 )
 """What stands before the value in a plain statement of it."""
 JOINERS = _set("and or plus / 和 与 及 或 跟")
