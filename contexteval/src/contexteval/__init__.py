@@ -8,10 +8,14 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contexteval_worker.hooks.custom import retriever
+    from contexteval_worker.spans import attach, record_tool_call, step
 
-__all__ = ["retriever"]
+__all__ = ["attach", "record_tool_call", "retriever", "step"]
 
 _HOMES = {
+    "attach": "contexteval_worker.spans",
+    "record_tool_call": "contexteval_worker.spans",
+    "step": "contexteval_worker.spans",
     "retriever": "contexteval_worker.hooks.custom",
 }
 

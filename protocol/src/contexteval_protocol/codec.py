@@ -67,6 +67,8 @@ def _defaults(kind: Any) -> tuple[tuple[str, object], ...]:
 @functools.cache
 def _decoder(kind: Any) -> Callable[[Any], Any]:
     origin, args = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return lambda data: data
     if dataclasses.is_dataclass(kind):
         build: Any = kind
         parts = {name: _decoder(hint) for name, hint in typing.get_type_hints(kind).items()}

@@ -6,16 +6,19 @@ decided in the orchestrator, and the worker only carries it out.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from contexteval_protocol.trace import (
+    Attachment,
     Chunk,
     Failure,
     JsonObject,
+    Message,
     ModelCall,
     ModelReply,
     Note,
     Retrieval,
+    Span,
 )
 
 VERSION = 1
@@ -64,10 +67,29 @@ class Load:
 
 
 @dataclass(frozen=True, slots=True)
+class Turn:
+    message: Message
+    live: bool = False
+    """The app replies to it. Other turns are seeded: the app only finds them in its history."""
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """For a case that is more than a question. Each call of the app is recorded as a turn."""
+
+    input: Any = None
+    """Passed in place of the question, or beside each turn as `context`."""
+    turns: tuple[Turn, ...] = ()
+    function: str = ""
+    """Call this check of the user's on `input`, and not the app."""
+
+
+@dataclass(frozen=True, slots=True)
 class RunCase:
     question: str
     timeout_s: float
     plan: Plan = Plan()
+    script: Script | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +154,8 @@ class AppFacts:
     secrets: tuple[str, ...]
     """Credentials in the app's environment, for the orchestrator to mask."""
     has_build: bool
+    separates_conversations: bool = False
+    """The entry point is told which conversation a turn is in, so they can share a process."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,8 +182,8 @@ class Finished:
     halted: bool = False
 
 
-Event = Retrieval | ModelCall | ModelReply | Note | RawReply | StoreUse
-"""A `Retrieval` or `ModelCall` replaces an earlier one with the same `seq`."""
+Event = Retrieval | ModelCall | ModelReply | Span | Attachment | Note | RawReply | StoreUse
+"""A `Retrieval`, `ModelCall` or `Span` replaces an earlier one with the same `seq`."""
 
 Question = Retrieval | ModelCall | Throttled
 """Asking also records the event."""

@@ -42,6 +42,8 @@ class Retrieval:
     started_ms: float = 0.0
     latency_ms: float = 0.0
     error: str | None = None
+    parent: int | None = None
+    """The `seq` of the span in which it began."""
 
     @property
     def chunks(self) -> tuple[Chunk, ...]:
@@ -114,10 +116,42 @@ class ModelCall:
     """A digest of the URL and body. Set only when the worker asks before sending."""
     reply: ModelReply | None = None
     """None until the call ends: a hung case shows what it was waiting for."""
+    parent: int | None = None
+    """The `seq` of the span in which it began."""
 
     @property
     def generates(self) -> bool:
         return self.api != "embeddings"
+
+
+SpanKind = Literal["turn", "step", "tool", "agent"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A turn of a conversation, or a part of its work that the app named."""
+
+    seq: int
+    kind: SpanKind
+    name: str
+    role: str | None = None
+    input: str | None = None
+    """What the user said, or a tool's arguments as JSON."""
+    output: str | None = None
+    value: Any = None
+    """The output as JSON values, where it was structured."""
+    started_ms: float = 0.0
+    latency_ms: float | None = None
+    """None until it ends, and for a tool call."""
+    error: str | None = None
+    parent: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    url: str
+    """The content, as a base64 `data:` URL."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,3 +188,5 @@ class Trace:
     """The orchestrator ended the case early, before a call that it did not want to pay for."""
     cold: bool = False
     """The case began before its worker had finished any, so its latency includes warm-up."""
+    spans: tuple[Span, ...] = ()
+    attachments: tuple[Attachment, ...] = ()

@@ -7,7 +7,6 @@ import inspect
 import io
 import os
 import sys
-from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
@@ -26,6 +25,7 @@ from contexteval_protocol.secrets import secrets_in
 from contexteval_protocol.trace import Failure, Note
 from contexteval_worker import answers, hooks, loader, ownership
 from contexteval_worker.channel import Channel
+from contexteval_worker.dialogue import Dialogue, Entry
 from contexteval_worker.faults import Faults
 from contexteval_worker.files import FileWatch
 from contexteval_worker.lanes import Lanes
@@ -55,8 +55,8 @@ class _Worker:
         self._lanes = Lanes(load.per_worker)
         self.faults = Faults(load.scratch, self._lanes.interrupt)
         self._outside = Recorder(channel, NO_CASE, Plan(ask_calls=True))
-        self._entry: Callable[[str], Any]
-        self._has_build = False
+        self._entry: Entry
+        self._has_build = self._separates = False
         self._cold = True
         hooks.install(Settings(load.text_field), self._outside)
         self._stores = StoreGuard(load.stores, load.scratch)
@@ -67,12 +67,13 @@ class _Worker:
         sys.argv = [target]
         failure = None
         try:
-            self._entry = loader.resolve(self._load.app)
+            function = loader.resolve(self._load.app)
             self._has_build = callable(getattr(loader.load_module(target), "build", None))
             if self._load.chunking is not None:
                 chunking = loader.resolve("contexteval:Chunking")(**self._load.chunking)
-                self._entry = loader.resolve(f"{target}:build")(chunking)
-            _check_signature(self._load.app, self._entry)
+                function = loader.resolve(f"{target}:build")(chunking)
+            self._entry = Entry(self._load.app, function)
+            self._separates = self._entry.separates_conversations
             self._settle(NO_CASE)
         except loader.BadEntry as error:
             failure = Failure("exception", str(error))
@@ -84,56 +85,62 @@ class _Worker:
         return failure is None
 
     def serve(self, inbox: "SimpleQueue[Envelope | None]") -> None:
-        is_async = any(
-            test(function)
-            for test in (inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-            for function in (self._entry, type(self._entry).__call__)
-        )
-        self._lanes.serve(inbox, self._answer_case, self._answer_case_async, is_async)
+        self._lanes.serve(inbox, self._answer_case, self._answer_case_async, self._entry.is_async)
 
     def _answer_case(self, order: Envelope) -> None:
-        question, recorder = self._begin(order)
+        dialogue, recorder = self._begin(order)
         try:
             with ownership.running(recorder):
-                result = self._entry(question)
-                if answers.needs_loop(result):
-                    answer = self._lanes.wait_for(self._read_async(recorder, lambda: result))
-                else:
-                    answer = answers.read(result, self._load.answer_field)
+                for call in dialogue.calls():
+                    with dialogue.turn():
+                        dialogue.answer = self._read(dialogue, recorder, call())
         except BaseException as error:
             self._end(recorder, error)
         else:
-            self._end(recorder, answer)
+            self._end(recorder, dialogue.answer)
 
     async def _answer_case_async(self, order: Envelope) -> None:
-        question, recorder = self._begin(order)
+        dialogue, recorder = self._begin(order)
         try:
-            answer = await self._read_async(recorder, lambda: self._entry(question))
+            with ownership.running(recorder):
+                for call in dialogue.calls():
+                    with dialogue.turn():
+                        dialogue.answer = await self._read_async(dialogue, call())
         except BaseException as error:
             self._end(recorder, error)
         else:
-            self._end(recorder, answer)
+            self._end(recorder, dialogue.answer)
 
-    async def _read_async(self, recorder: Recorder, call: Callable[[], Any]) -> str:
-        with ownership.running(recorder):
-            return await answers.read_async(call(), self._load.answer_field)
+    def _read(self, dialogue: Dialogue, recorder: Recorder, result: Any) -> str:
+        async def on_the_loop() -> str:
+            with ownership.running(recorder):
+                return await self._read_async(dialogue, result)
 
-    def _begin(self, order: Envelope) -> tuple[str, Recorder]:
-        assert isinstance(order.body, RunCase)
-        self.faults.expect_end_within(order.body.timeout_s)
-        question = order.body.question
-        return question, Recorder(self._channel, order.job, order.body.plan, question)
+        if answers.needs_loop(result):
+            return self._lanes.wait_for(on_the_loop())
+        return answers.read(dialogue.keep(result), dialogue.field or self._load.answer_field)
 
-    def _end(self, recorder: Recorder, result: str | BaseException) -> None:
+    async def _read_async(self, dialogue: Dialogue, result: Any) -> str:
+        while inspect.isawaitable(result):
+            result = await result
+        field = dialogue.field or self._load.answer_field
+        return await answers.read_async(dialogue.keep(result), field)
+
+    def _begin(self, order: Envelope) -> tuple[Dialogue, Recorder]:
+        case = order.body
+        assert isinstance(case, RunCase)
+        self.faults.expect_end_within(case.timeout_s)
+        recorder = Recorder(self._channel, order.job, case.plan, case.question)
+        return Dialogue(self._entry, case, recorder), recorder
+
+    def _end(self, recorder: Recorder, result: str | BaseException | None) -> None:
         if self._channel.forked:
-            self.faults.leave(0 if isinstance(result, str | SystemExit) else 1)
+            self.faults.leave(0 if isinstance(result, str | SystemExit | None) else 1)
         latency = recorder.now_ms()
         answer, failure = None, None
-        if isinstance(result, answers.NoAnswer):
-            recorder.emit(Note("answer", str(result)))
-        elif isinstance(result, BaseException):
+        if isinstance(result, BaseException):
             failure = self.faults.describe(result)
-        elif len(result) > LONGEST_ANSWER:
+        elif result and len(result) > LONGEST_ANSWER:
             text = f"The answer has {len(result):,} characters; the limit is {LONGEST_ANSWER:,}."
             recorder.emit(Note("answer", text))
         else:
@@ -154,23 +161,13 @@ class _Worker:
 
     def _send_facts(self) -> None:
         facts = AppFacts(
-            hooks.hooked(), self._files.files(), secrets_in(os.environ), self._has_build
+            hooks.hooked(),
+            self._files.files(),
+            secrets_in(os.environ),
+            self._has_build,
+            self._separates,
         )
         self._channel.send(NO_CASE, facts)
-
-
-def _check_signature(app: str, entry: Callable[..., Any]) -> None:
-    try:
-        signature = inspect.signature(entry, follow_wrapped=False)
-    except ValueError:
-        return
-    try:
-        signature.bind("question")
-    except TypeError as error:
-        raise loader.BadEntry(
-            f"{app} takes {signature}, and cannot be called with just the question ({error}). "
-            "Add a function that can, and name that."
-        ) from None
 
 
 def _finish_up() -> None:

@@ -4,10 +4,16 @@ import itertools
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any, Protocol
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 from contexteval_protocol.messages import NO_CASE, Event, Plan, Question
+from contexteval_protocol.trace import ModelCall, Retrieval, Span
+
+T = TypeVar("T")
+
+open_span: "ContextVar[tuple[Recorder, int] | None]" = ContextVar("contexteval_span", default=None)
 
 
 class Halted(BaseException):
@@ -46,6 +52,7 @@ class Recorder:
         """For hooks that relate one call of a case to another."""
         self._sink = sink
         self._counter = itertools.count(1)
+        self._parents: dict[int, int] = {}
         self._began = time.perf_counter()
         self._finishers: dict[Callable[[], None], None] = {}
 
@@ -54,18 +61,21 @@ class Recorder:
         return self.job != NO_CASE
 
     def next_seq(self) -> int:
-        return next(self._counter)
+        seq = next(self._counter)
+        if (inside := open_span.get()) and inside[0] is self:
+            self._parents[seq] = inside[1]
+        return seq
 
     def now_ms(self) -> float:
         return round((time.perf_counter() - self._began) * 1000, 3)
 
     def emit(self, event: Event) -> None:
         """Once the case has ended, the orchestrator counts the spend and leaves the trace alone."""
-        self._sink.send(self.job, event)
+        self._sink.send(self.job, self._placed(event))
 
     def ask(self, question: Question) -> "Future[Any]":
         """Resolves to a `Context` for a retrieval, and otherwise to a `Directive`."""
-        return self._sink.ask(self.job, question)
+        return self._sink.ask(self.job, self._placed(question))
 
     def halt(self) -> Halted:
         """The error to raise. The case counts as halted even if the app swallows it."""
@@ -85,3 +95,8 @@ class Recorder:
         for finish in reversed(list(finishers)):
             finish()
         self.closed = True
+
+    def _placed(self, event: T) -> T:
+        if self._parents and isinstance(event, ModelCall | Retrieval | Span):
+            return replace(event, parent=self._parents.get(event.seq))
+        return event

@@ -1,11 +1,33 @@
 """Cases and their grades."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from contexteval_protocol.messages import Turn
 from contexteval_protocol.trace import JsonObject, Trace
 
 Status = Literal["passed", "failed", "crashed", "timed_out", "ungraded"]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    kind: str
+    argument: Any = None
+    """As `grading.checks` describes it for the kind."""
+    step: str | None = None
+    turn: int | None = None
+    """Among the turns that the app replies to, from 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    name: str
+    verdict: Literal["passed", "failed", "ungraded", "pending"]
+    """`pending`: it needs a judge, and there is none. The other checks decide."""
+    score: float | None = None
+    reason: str = ""
+    step: str | None = None
+    turn: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,16 +42,22 @@ class Case:
     """The app should decline."""
     tags: tuple[str, ...] = ()
     extra: JsonObject = field(default_factory=dict)
+    input: Any = None
+    """Structured input. The app gets it in place of the question, or as a conversation's context."""
+    turns: tuple[Turn, ...] = ()
+    checks: tuple[Check, ...] = ()
+    """All must pass. With none, the answer is compared with `expected`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Grade:
     verdict: Literal["passed", "failed", "ungraded"]
-    by: Literal["match", "judge", "user", "unjudged", "pending"]
+    by: Literal["match", "judge", "checks", "user", "unjudged", "pending"]
     """`unjudged`: the matcher did not pass it and no judge saw it. `pending`: not judged yet."""
     reason: str = ""
     raw: str | None = None
     """The judge's reply, when it could not be read."""
+    checks: tuple[CheckResult, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,11 +15,26 @@ from typing import Any
 from contexteval.errors import UserError
 from contexteval.store.database import Database, dump
 from contexteval_protocol.codec import fields_of
-from contexteval_protocol.trace import Chunk, Failure, Message, ModelCall, ModelReply
+from contexteval_protocol.trace import (
+    Attachment,
+    Chunk,
+    Failure,
+    Message,
+    ModelCall,
+    ModelReply,
+    Span,
+)
 
 _LONG = 80
 _DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[A-Za-z0-9+/=]{80,})")
-_TEXT = {Chunk: "text", Message: "text", ModelReply: "text", Failure: "stack"}
+_TEXT = {
+    Chunk: "text",
+    Message: "text",
+    ModelReply: "text",
+    Failure: "stack",
+    Span: "output",
+    Attachment: "url",
+}
 _JSON = {Chunk: "metadata", ModelCall: "tools"}
 
 Pieces = list[str | int]
@@ -62,6 +77,8 @@ def _holders(trace: dict[str, Any]) -> Iterator[tuple[type, dict[Any, Any]]]:
         yield ModelCall, call
         yield from ((Message, message) for message in call.get("messages", ()))
         yield ModelReply, call.get("reply", {})
+    yield from ((Span, span) for span in trace.get("spans", ()))
+    yield from ((Attachment, file) for file in trace.get("attachments", ()))
     yield Failure, trace.get("failure", {})
 
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from contexteval.records.interventions import Intervention
-from contexteval_protocol.trace import Failure, ModelCall, Note, Retrieval, Trace
+from contexteval_protocol.messages import Script
+from contexteval_protocol.trace import Attachment, Failure, ModelCall, Note, Retrieval, Span, Trace
 
 LARGEST_TRACE = 64 * 2**20
 
@@ -21,6 +22,7 @@ class Job:
     """Needs a worker that has run nothing."""
     alone: bool = False
     """Needs a worker that runs one case at a time."""
+    script: Script | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +34,8 @@ class Attempt:
     began: float = field(default_factory=time.monotonic)
     retrievals: dict[int, Retrieval] = field(default_factory=dict)
     calls: dict[int, ModelCall] = field(default_factory=dict)
+    spans: dict[int, Span] = field(default_factory=dict)
+    attachments: list[Attachment] = field(default_factory=list)
     notes: dict[Note, None] = field(default_factory=dict)
     size: int = 0
     excused_s: float = 0.0
@@ -57,7 +61,7 @@ class Attempt:
             if not self._waits:
                 self.excused_s += time.monotonic() - self._waiting_since
 
-    def add(self, event: Retrieval | ModelCall | Note, size: int) -> None:
+    def add(self, event: Retrieval | ModelCall | Span | Attachment | Note, size: int) -> None:
         self.size += size
         if self.size > LARGEST_TRACE:
             event = Note("capture", f"Recording stopped at the {LARGEST_TRACE >> 20} MiB limit.")
@@ -65,6 +69,10 @@ class Attempt:
             self.retrievals[event.seq] = event
         elif isinstance(event, ModelCall):
             self.calls[event.seq] = event
+        elif isinstance(event, Span):
+            self.spans[event.seq] = event
+        elif isinstance(event, Attachment):
+            self.attachments.append(event)
         else:
             self.notes[event] = None
 
@@ -90,4 +98,6 @@ class Attempt:
             round(max(0.0, latency_ms - self.throttled_s * 1000), 3),
             halted,
             self.cold,
+            tuple(self.spans[seq] for seq in sorted(self.spans)),
+            tuple(self.attachments),
         )

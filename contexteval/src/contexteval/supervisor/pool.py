@@ -24,7 +24,7 @@ from contexteval.supervisor.watchdog import TICK_S, Watchdog
 from contexteval.supervisor.worker import Worker
 from contexteval.throttle import Throttle
 from contexteval_protocol import messages
-from contexteval_protocol.messages import AppFacts, Ready, StoreState, StoreUse
+from contexteval_protocol.messages import AppFacts, Ready, Script, StoreState, StoreUse
 from contexteval_protocol.secrets import Secrets, secrets_in
 from contexteval_protocol.trace import Failure, Trace
 
@@ -106,13 +106,20 @@ class Pool:
             raise self._error
 
     async def run(
-        self, question: str, intervention: Intervention | None = None, *, fresh: bool = False
+        self,
+        question: str,
+        intervention: Intervention | None = None,
+        *,
+        fresh: bool = False,
+        script: Script | None = None,
     ) -> Trace:
         """Whatever the app does is in the trace. Only `stop` makes this raise."""
         if self._error:
             raise self._error
         result = asyncio.get_running_loop().create_future()
-        self._queue.append(Job(question, intervention or Intervention(), result, fresh))
+        self._queue.append(
+            Job(question, intervention or Intervention(), result, fresh, fresh, script)
+        )
         self._dispatch()
         return await result  # type: ignore[no-any-return]
 

@@ -36,7 +36,16 @@ from contexteval_protocol.messages import (
 )
 from contexteval_protocol.secrets import Secrets
 from contexteval_protocol.stacks import STACK_FILE
-from contexteval_protocol.trace import Failure, ModelCall, ModelReply, Note, Retrieval, Trace
+from contexteval_protocol.trace import (
+    Attachment,
+    Failure,
+    ModelCall,
+    ModelReply,
+    Note,
+    Retrieval,
+    Span,
+    Trace,
+)
 
 _UNWIND_S = 1.0
 _EXIT_S = 2.0
@@ -107,7 +116,7 @@ class Worker:
         number = next(self._numbers)
         self.attempts[number] = attempt = Attempt(job, cold=not self.finished)
         self.begun += 1
-        order = RunCase(job.question, timeout_s, self._owner.gate.plan_for(attempt))
+        order = RunCase(job.question, timeout_s, self._owner.gate.plan_for(attempt), job.script)
         self.process.send(encode(Envelope(order, number)))
 
     def condemn(self, verdict: Failure) -> None:
@@ -166,7 +175,7 @@ class Worker:
             if isinstance(body, Ready) and self.state == "starting":
                 self.state, self._imported = "ready", True
             self._owner.on_news(self, body)
-        elif isinstance(body, Retrieval | ModelCall | Note):
+        elif isinstance(body, Retrieval | ModelCall | Span | Attachment | Note):
             if isinstance(body, ModelCall):
                 self._open_calls[envelope.job, body.seq] = body
             if attempt:

@@ -10,7 +10,7 @@ import wrapt
 
 from contexteval_worker import ownership
 from contexteval_worker.hooks import runtime
-from contexteval_worker.recorder import Recorder
+from contexteval_worker.recorder import Recorder, open_span
 
 _LEDGER = "_contexteval_owners"
 _REMEMBERED = 8
@@ -79,6 +79,7 @@ def patch_asyncio(asyncio: Any) -> None:
             with contextlib.suppress(RuntimeError):  # It is running, and is about to say so.
                 context.run(ownership.claim.set, ownership.passed_on())
                 context.run(runtime.enclosing.set, runtime.enclosing.get())
+                context.run(open_span.set, open_span.get())
         return wrapped(*args, **kwargs)
 
     wrapt.wrap_function_wrapper(asyncio.Runner, "run", run)
@@ -88,13 +89,15 @@ def patch_asyncio(asyncio: Any) -> None:
 
 
 def _bind(function: Callable[..., Any]) -> Callable[..., Any]:
-    claim, search = ownership.passed_on(), runtime.enclosing.get()
+    claim, search, span = ownership.passed_on(), runtime.enclosing.get(), open_span.get()
 
     def bound(*args: Any, **kwargs: Any) -> Any:
         claimed, enclosed = ownership.claim.set(claim), runtime.enclosing.set(search)
+        opened = open_span.set(span)
         try:
             return function(*args, **kwargs)
         finally:
+            open_span.reset(opened)
             runtime.enclosing.reset(enclosed)
             ownership.claim.reset(claimed)
 
