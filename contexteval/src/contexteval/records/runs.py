@@ -49,6 +49,8 @@ class RunSettings:
     fail_fast: bool = False
     fail_under: float | None = None
     repeat: int = 1
+    knobs: JsonObject = field(default_factory=dict)
+    """Of an experiment's row. They apply to every execution under these settings."""
 
 
 @dataclass(frozen=True, slots=True)

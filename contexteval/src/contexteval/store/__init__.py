@@ -6,6 +6,7 @@ from typing import Self
 from contexteval.store.database import Database
 from contexteval.store.diagnoses import Diagnoses
 from contexteval.store.drafts import Drafts
+from contexteval.store.experiments import Experiments
 from contexteval.store.results import Results
 from contexteval.store.runs import Runs
 from contexteval.store.sets import Sets
@@ -20,6 +21,7 @@ class Store:
         self.runs = Runs(self.database)
         self.results = Results(self.database)
         self.diagnoses = Diagnoses(self.database)
+        self.experiments = Experiments(self.database)
         self.verdicts = Verdicts(self.database)
 
     def __enter__(self) -> Self:

@@ -86,6 +86,39 @@ CREATE TABLE replays (
 );
 CREATE INDEX replays_by_result ON replays (result_id);
 
+CREATE TABLE experiments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    design TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    ended_at TEXT,
+    conclusion TEXT
+);
+
+CREATE TABLE experiment_rows (
+    run_id INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    experiment_id INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    phase TEXT NOT NULL
+);
+
+CREATE TABLE readings (
+    result_id INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+    data TEXT NOT NULL
+);
+
+-- Replies that an unfinished experiment has paid for, for its other rows to use.
+CREATE TABLE shared_replies (
+    experiment_id INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+    ended REAL NOT NULL,
+    request TEXT NOT NULL,
+    content_type TEXT NOT NULL,
+    body BLOB NOT NULL,
+    latency_ms REAL NOT NULL,
+    UNIQUE (experiment_id, key)
+);
+CREATE INDEX shared_replies_by_result ON shared_replies (result_id);
+
 CREATE TABLE verdicts (key TEXT PRIMARY KEY, grade TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE overrulings (key TEXT PRIMARY KEY, grade TEXT NOT NULL) WITHOUT ROWID;
 """
