@@ -1,16 +1,18 @@
 """What gets in a diagnosis's way, and the command's flags."""
 
+import contextlib
 import json
 import signal
+import sqlite3
 import sys
 import threading
 
 import pytest
 
-from support.judges import honest_judge
+from support.judges import honest_judge, judging
 from support.planted import Plant, Reader, plant, write_project
 from support.project import wait_until
-from support.providers import Error, Provider
+from support.providers import Error, Provider, Reply
 
 
 @pytest.fixture
@@ -142,6 +144,19 @@ def test_without_evidence_the_answer_locates_it_or_the_judge_is_asked(project, m
     assert (found["ignored"]["label"], found["ignored"]["opinion"]) == ("ignored", False)
 
 
+def test_production_traces_go_to_the_judge_and_are_not_replayed(project, model):
+    run(project, model, live=plant("ignored"))
+    [database] = (project.root / ".contexteval").glob("*.db")
+    with contextlib.closing(sqlite3.connect(database)) as db, db:
+        db.execute("UPDATE runs SET kind = 'production'")
+    (project.root / "app.py").unlink()
+    reply = json.dumps({"reason": "Fine", "label": "no_failure", "evidence": [], "misleading": []})
+    with Provider(judging(lambda _: reply)) as server:
+        project.cli("init", "--provider", "openai", "--base-url", server.openai_url, "--model", "j")
+        found = diagnose(project, "--run", 1)["live"]
+    assert (found["label"], found["opinion"], model.requests) == ("no_failure", True, [])
+
+
 CHROMA_APP = """
 import json, chromadb, openai
 
@@ -179,3 +194,45 @@ def test_a_store_shows_what_is_not_indexed(project, model):
     assert found["not_retrieved"]["rank"] == plants["not_retrieved"].facts["rank"]
     assert found["irrelevant"]["label"] == "irrelevant"
     assert not any(step["void"] for it in found.values() for step in it["steps"])
+
+
+AGENT = """
+import anthropic
+from planted import search
+
+client = anthropic.Anthropic()
+
+def answer(question):
+    messages = [{"role": "user", "content": question}]
+    while True:
+        reply = client.messages.create(model="m", max_tokens=9, messages=messages)
+        if (use := reply.content[-1]).type != "tool_use":
+            return use.text
+        texts = [it["text"] for it in sorted(search(question), key=lambda it: it["source"])]
+        blocks = [{"type": "text", "text": "\\n".join(texts)}]
+        result = {"type": "tool_result", "tool_use_id": use.id, "content": blocks}
+        messages += [{"role": "assistant", "content": reply.content}]
+        messages += [{"role": "user", "content": [result]}]
+"""
+
+
+def test_an_agent_is_diagnosed_in_its_tool_results(project, model):
+    plants = {kind: plant(kind) for kind in ("ignored", "irrelevant", "not_retrieved")}
+    write_project(project.root, plants)
+    (project.root / "app.py").rename(project.root / "planted.py")
+    project.write("app.py", AGENT)
+    reader = model.reply
+
+    def agent(request):
+        (_, question), *rest = request.messages
+        if not rest:
+            return Reply(tool_calls=[("search", {"query": question})])
+        return reader.read(f"Context:\n{rest[-1][1]}\nQuestion: {question}")
+
+    model.reply = agent
+    project.run("--workers", 1, status=1)
+    found = diagnose(project)
+    assert {kind: it["cause"] or it["label"] for kind, it in found.items()} == {
+        k: k for k in plants
+    }
+    assert found["not_retrieved"]["rank"] == plants["not_retrieved"].facts["rank"]

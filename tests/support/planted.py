@@ -27,7 +27,9 @@ class Reader:
         self.chance = random.Random(0)
 
     def __call__(self, request):
-        prompt = request.messages[-1][1]
+        return self.read(request.messages[-1][1])
+
+    def read(self, prompt):
         if prompt.startswith(("Rewrite", "Choose")):
             return "1 2" if prompt.startswith("Choose") else prompt.partition(": ")[2]
         context, _, question = prompt.removeprefix("Context:\n").rpartition("\nQuestion: ")

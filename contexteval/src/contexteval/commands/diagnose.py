@@ -9,18 +9,22 @@ from contexteval.commands.estimate import Estimate, estimate
 from contexteval.commands.session import Session
 from contexteval.commands.settings import Overrides, overridden
 from contexteval.diagnosis.inquiry import Inquiry, Method
-from contexteval.diagnosis.limits import inconclusive
+from contexteval.diagnosis.limits import inconclusive, is_near_miss
 from contexteval.diagnosis.opinion import Ask, NoOpinion, opinion
 from contexteval.diagnosis.sampling import Adaptive, Majority
 from contexteval.diagnosis.summary import Summary, summarise
 from contexteval.project import Project
 from contexteval.records.cases import Status
 from contexteval.records.diagnosis import Diagnosis
-from contexteval.records.runs import Result, Run, RunSettings
+from contexteval.records.runs import Result, Run, RunSettings, Spend
 from contexteval.store import Store
 from contexteval.words import count_of
 from contexteval_protocol.trace import JsonObject
 
+_ASK_A_JUDGE = (
+    "The answer is close to the expected one, and may be right. Choose a judge with "
+    "`contexteval init --provider`, or add it as an accepted answer."
+)
 _PILOT = 48
 """Cases that are rerun before any is labelled, to learn how repeatable the app is."""
 
@@ -66,6 +70,10 @@ def estimate_diagnosis(
     passed = [_passed(result) for result in pending(store, run, options)]
     if not passed:
         return None
+    if _is_production(run):
+        return Estimate(
+            count_of(len(passed), "trace"), Spend(), _opinions(project, settings, len(passed))
+        )
     failures, passes = passed.count(False), passed.count(True)
     draws = options.samples // 2 + 1 if options.samples else 1
     replays = draws * (failures * (3.5 if options.culprits else 3) + passes)
@@ -102,6 +110,8 @@ async def diagnose_run(
         else:
             inquiry = begun.pop(result.id, None) or _inquiry(session, result, method)
             found = await (inquiry.audit() if _passed(result) else inquiry.diagnose())
+        if result.outcome and not session.judge and is_near_miss(result.case, result.outcome):
+            found = replace(found, near_miss=True, next_step=_ASK_A_JUDGE)
         store.diagnoses.save(result.id, found)
         return _counted_as(found)
 
@@ -114,6 +124,14 @@ async def diagnose_run(
 
 def summarise_run(store: Store, run: Run) -> Summary:
     return summarise(run, store.results.of_run(run.id))
+
+
+def _opinions(project: Project, settings: RunSettings, count: int) -> Spend:
+    if settings.judge.provider == "fake":
+        return Spend()
+    from contexteval.judge.models import typical_spend
+
+    return typical_spend(settings.judge, project.config().prices).times(count)
 
 
 def _method(session: Session, run: Run, options: DiagnoseOptions) -> Method:

@@ -1,7 +1,8 @@
 """Stretches that two texts share, across differences that change nothing."""
 
+import itertools
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
@@ -40,7 +41,13 @@ def stretches(
     first, last = within
     seed = min(2, last - first)
     seen: list[Stretch] = []
-    for start in range(first, last - seed + 1):
+    starts: Iterable[int] = range(first, last - seed + 1)
+    if last - first > len(other):  # A passage may be a whole document.
+        shared = (
+            at for pair in itertools.pairwise(other.words) for at in wanted.pairs.get(pair, ())
+        )
+        starts = sorted({start for start in shared if first <= start <= last - seed})
+    for start in starts:
         for at, _ in other.find(wanted.words[start : start + seed]):
             if at not in avoid and not any(_holds(known, start, at) for known in seen):
                 seen.append(_grow(wanted, start, other, at))

@@ -139,6 +139,8 @@ class Passage:
             return None
         if not stretch.left.cut and self._changes_subject(start, other):
             return None
+        if start == first and _is_denied(other, stretch.found[0]):
+            return None
         if start <= first and end >= last:
             return Strength.WHOLE
         length = weight(self.text.words[start:end])
@@ -207,7 +209,7 @@ class Passage:
                 return True
             if new and terms(ours[start:end]) & (self._asked - terms(theirs)):
                 return True
-        # An exact copy that was refused as a quotation follows another subject.
+        # An exact copy that was refused as a quotation follows another subject, or a denial.
         return not changes
 
 
@@ -235,6 +237,14 @@ def locate_by_answer(case: Case, source: str | None) -> tuple[float, str] | None
             start, end = other.chars(first, last)
             found.append((share, other.source[start:end] + other.gap(last)[:1].strip()))
     return max(found, default=None)
+
+
+def _is_denied(text: Text, index: int) -> bool:
+    """As "It is not true that" does to the words that follow it."""
+    start = index
+    while start > max(0, index - 8) and not text.gap(start).strip(" "):
+        start -= 1
+    return negations(text.words[start:index]) > 0
 
 
 def _quotable(case: Case) -> tuple[tuple[str, ...], ...]:

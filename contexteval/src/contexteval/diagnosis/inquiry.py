@@ -1,5 +1,6 @@
 """The diagnosis of one case: follow the evidence, then change the context until the answer does."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -141,10 +142,11 @@ class Inquiry:
         supply = {identity(item.chunk): item for loss in losses.values() for item in loss.supply}
         rest = [item for item in self._shown if identity(item.chunk) not in supply]
         inject = Edit("inject", "with the evidence added", (*supply.values(), *rest))
-        first, loss = next(iter(losses.items()))
+        # Lead with the passage that is hardest to reach, since its fix covers the others.
+        worst = max(losses, key=lambda at: losses[at].rank or math.inf)
         ranks = [losses[at].rank if at in losses else it.rank for at, it in enumerate(passages)]
-        found = replace(self._missing(loss, first), rank=deepest(ranks))
-        if others := [str(at + 1) for at in losses if at != first]:
+        found = replace(self._missing(losses[worst], worst), rank=deepest(ranks))
+        if others := [f"passage {at + 1}" for at in losses if at != worst]:
             found = replace(found, summary=f"{found.summary} Also missing: {', '.join(others)}.")
         try:
             finding = await self._replays.climb([RERUN, inject])
@@ -163,6 +165,7 @@ class Inquiry:
             effect = f"With it added, the answer is right at times {self._right(inject)}."
         elif not fixes:
             effect = f"With it added, the answer is still wrong {self._wrong(inject)}."
+            found = replace(found, next_step=f"{found.next_step} Then diagnose what remains.")
         summary = f"{found.summary} {effect}"
         return replace(found, summary=summary, injection_fixes=fixes, confidence=finding.confidence)
 
@@ -266,7 +269,9 @@ class Inquiry:
         if any(not item.whole for item in pieces):
             loss = missing.truncated(tuple(pieces), trail.rank)
         elif any(mark.sighting.strength >= Strength.CUT for mark in trail.holders):
-            loss = missing.split(trail.passage, "is cut apart by the chunker", trail.rank)
+            loss = missing.split(
+                trail.passage, "is spread over chunks, and works only in one piece", trail.rank
+            )
         else:
             advice = "Check that its document is indexed, and where it ranks."
             loss = Loss("not_retrieved", "is in the prompt only in other words", advice, ())
@@ -296,14 +301,10 @@ class Inquiry:
         )
 
     def _not_context(self, last: Edit) -> Diagnosis:
-        unjudged = any(
-            it.outcome.grade and it.outcome.grade.by == "unjudged" for it in self._replays.of(last)
-        )
         return Diagnosis(
             "not_context",
             f"The answer is wrong even with only the evidence in the prompt {self._wrong(last)}.",
-            next_step="Check the expected answer, then the instructions and the model."
-            + " No judge read the answer, so it may be right in other words." * unjudged,
+            next_step="Check the expected answer, then the instructions and the model.",
         )
 
     async def _irrelevant(self, places: list[int], kept: list[int], only: Edit) -> Diagnosis:

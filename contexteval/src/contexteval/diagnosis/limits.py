@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from contexteval.diagnosis.replays import Unproven
 from contexteval.diagnosis.staging import Recording
 from contexteval.diagnosis.trail import PassageTrail, Trail
-from contexteval.diagnosis.words import read
+from contexteval.diagnosis.words import read, terms
+from contexteval.grading.statement import statement
+from contexteval.records.cases import Case, Outcome
 from contexteval.records.diagnosis import Cause, Diagnosis, Replay
 from contexteval_protocol.trace import Trace
 
@@ -76,6 +78,15 @@ def changed_app(files: Sequence[str], recording: Recording, reruns: list[Replay]
     ):
         return "its model request"
     return None
+
+
+def is_near_miss(case: Case, outcome: Outcome) -> bool:
+    """An unjudged answer with the expected words and more, or with only some of them."""
+    if not outcome.grade or outcome.grade.by != "unjudged":
+        return False
+    said = terms(read(statement(outcome.trace.answer or "")).words)
+    wanted = (terms(read(expected).words) for expected in case.expected)
+    return any(said and each and (said <= each or each <= said) for each in wanted)
 
 
 def _request(trace: Trace) -> object:

@@ -77,7 +77,7 @@ def lost_in_search(trail: PassageTrail, deeper: Trace | None, recording: Recordi
     if pieces and _is_split(passage, trail, found, holders):
         summary = "is cut in two by the chunker"
         if found.rank:
-            summary += f", and the piece with the answer ranks {ordinal(found.rank)}"
+            summary += f", and a piece that is needed ranks {ordinal(found.rank)}"
         return split(passage, summary, found.rank)
     if found.rank:
         return _ranked_too_low(found.rank, _as_shown(holders), recording)

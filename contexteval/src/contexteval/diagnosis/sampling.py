@@ -23,11 +23,11 @@ _WORLDS = {
 """Kinds of app, with their prior weights: how often a settled verdict flips, and what share of the
 failures are coin tosses."""
 
-_SURE = 0.9
+_SURE = 0.93
 _SURE_AT_FIRST = 0.98
 _CASES_TO_LEARN = 30
 _LEAST_FOR_A_LABEL = 0.7
-_MOST_DRAWS_A_RUNG = 9
+_MOST_DRAWS_A_RUNG = 11
 
 
 @dataclass(frozen=True, slots=True)

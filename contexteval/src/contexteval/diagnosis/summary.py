@@ -48,6 +48,8 @@ class Summary:
     undiagnosed: int
     causes: tuple[CauseCount, ...]
     """Of the failed cases, commonest first."""
+    near_misses: int
+    """Failures that no judge read, and that may be right."""
     with_evidence: int
     """The graded cases, passed ones too, that recall is measured on."""
     top_k: int | None
@@ -78,6 +80,7 @@ def summarise(run: Run, results: Iterable[Result]) -> Summary:
         tally.failed,
         undiagnosed,
         causes,
+        tally.near_misses,
         tally.ranks.total(),
         top_k,
         _recall(tally.ranks, top_k),
@@ -90,7 +93,7 @@ def summarise(run: Run, results: Iterable[Result]) -> Summary:
 
 class _Tally:
     def __init__(self) -> None:
-        self.failed = self.audited = 0
+        self.failed = self.audited = self.near_misses = 0
         self.causes = Counter[tuple[Label, Cause | None]]()
         self.opinions = Counter[tuple[Label, Cause | None]]()
         self.examples: dict[tuple[Label, Cause | None], str] = {}
@@ -117,6 +120,7 @@ class _Tally:
     def _add_failure(self, case_id: str, found: Diagnosis, trace: Trace) -> None:
         kind = found.label, found.cause
         self.causes[kind] += 1
+        self.near_misses += found.near_miss
         self.opinions[kind] += found.opinion
         self.examples.setdefault(kind, case_id)
         for name in found.culprits:

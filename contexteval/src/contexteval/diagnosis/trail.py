@@ -1,5 +1,6 @@
 """Follow a case's evidence through each stage of retrieval into the answering prompt."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -150,8 +151,11 @@ def marks_in(passage: Passage, call: ModelCall, shown: Sequence[Shown]) -> tuple
                 for index, item in enumerate(shown)
                 if item.message == message and item.span[0] < end and start < item.span[1]
             ]
-            joined = replace(sighting, strength=Strength.CUT)
-            marks += [Mark(message, joined, index) for index in inside]
+            spans = (shown[index].span for index in inside)
+            seams = (body.text[one[1] : other[0]] for one, other in itertools.pairwise(spans))
+            if not any(seam.strip(" ") for seam in seams):
+                joined = replace(sighting, strength=Strength.CUT)
+                marks += [Mark(message, joined, index) for index in inside]
     return tuple(marks)
 
 

@@ -113,6 +113,13 @@ class Text:
         return found
 
     @functools.cached_property
+    def pairs(self) -> dict[tuple[str, str], list[int]]:
+        found: dict[tuple[str, str], list[int]] = {}
+        for index, pair in enumerate(itertools.pairwise(self.words)):
+            found.setdefault(pair, []).append(index)
+        return found
+
+    @functools.cached_property
     def sentences(self) -> tuple[Range, ...]:
         starts = [index for index in range(len(self)) if not index or self._opens_sentence(index)]
         return tuple(itertools.pairwise([*starts, len(self)]))

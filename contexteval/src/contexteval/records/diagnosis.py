@@ -70,6 +70,8 @@ class Diagnosis:
     """Which of several required passages is missing, from 1."""
     injection_fixes: bool | None = None
     """Whether the answer is right once the missing evidence is added. None if not shown."""
+    near_miss: bool = False
+    """No judge read the answer, and it is so like the expected one that it may be right."""
     located: str | None = None
     """For a case without evidence: the sentence in which the expected answer was found."""
 

@@ -1,16 +1,17 @@
 """A run's diagnoses in the terminal: the labels, what they add up to, and what to do next."""
 
-import itertools
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 from contexteval.diagnosis.summary import Recall, Summary
+from contexteval.records.cases import Case
 from contexteval.records.diagnosis import Diagnosis
 from contexteval.records.runs import Result
 from contexteval.report.terminal import one_line, out, styled, table
 from contexteval.words import count_of
 
-_MOST_LISTED = 30
+_LISTED_PER_CAUSE = 3
 _USUAL_KS = (1, 3, 5, 10, 20, 50, 100)
 
 MEANINGS: dict[str, str] = {
@@ -38,17 +39,15 @@ MEANINGS: dict[str, str] = {
 
 
 def print_diagnoses(results: Iterable[Result], summary: Summary, run_id: int) -> None:
-    labelled = (
-        (it.case, it.diagnosis)
-        for it in results
-        if it.diagnosis and it.outcome and it.outcome.status != "passed"
-    )
-    for case, found in itertools.islice(labelled, _MOST_LISTED):
-        out(_heading(found), "  ", styled(case.id, bold=True), "  ", one_line(case.question, 70))
-        out(f"  {found.summary}", styled(_confidence(found), dim=True))
-        if found.next_step:
-            out(styled(f"  {found.next_step}", dim=True))
-    if (more := summary.failed - summary.undiagnosed - _MOST_LISTED) > 0:
+    """A few cases of each cause, then the summary."""
+    seen = Counter[str]()
+    for result in results:
+        found = result.diagnosis
+        if found and result.outcome and result.outcome.status != "passed":
+            seen[name := _name(found.label, found.cause)] += 1
+            if seen[name] <= _LISTED_PER_CAUSE:
+                _print_case(result.case, found)
+    if more := sum(max(0, count - _LISTED_PER_CAUSE) for count in seen.values()):
         out(f"… and {more:,} more. `contexteval show {run_id} --all` lists them.")
     print_summary(summary, run_id)
 
@@ -71,6 +70,11 @@ def print_summary(summary: Summary, run_id: int) -> None:
             for each in summary.causes
         )
         table([">Cases", "Label", "Meaning"], rows)
+    if summary.near_misses:
+        out(
+            f"{summary.near_misses:,} of these may be right in other words. No judge read them: "
+            "choose one with `contexteval init --provider`."
+        )
     if summary.recall:
         out("\n", styled("Recall", bold=True), f" over {count_of(summary.with_evidence, 'case')}")
         out("  " + "   ".join(_recall(each, summary.top_k) for each in _worth_showing(summary)))
@@ -84,6 +88,13 @@ def print_summary(summary: Summary, run_id: int) -> None:
         out(f"\n{len(summary.from_memory):,} of {passes} came from memory{names}")
     if summary.next_command:
         out("\nNext: ", styled(summary.next_command, bold=True))
+
+
+def _print_case(case: Case, found: Diagnosis) -> None:
+    out(_heading(found), "  ", styled(case.id, bold=True), "  ", one_line(case.question, 70))
+    out(f"  {found.summary}", styled(_confidence(found), dim=True))
+    if found.next_step:
+        out(styled(f"  {found.next_step}", dim=True))
 
 
 def _name(label: str, cause: str | None) -> str:
@@ -110,4 +121,4 @@ def _worth_showing(summary: Summary) -> list[Recall]:
 
 
 def _recall(recall: Recall, top_k: int | None) -> str:
-    return f"@{recall.k} {recall.share:.0%}" + " (now)" * (recall.k == top_k)
+    return f"@{recall.k} {recall.share:.1%}" + " (now)" * (recall.k == top_k)
