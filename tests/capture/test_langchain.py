@@ -1,4 +1,6 @@
 import asyncio
+import copy
+import pickle
 import uuid
 
 import pytest
@@ -121,6 +123,15 @@ def test_results_are_the_same_with_and_without_hooks(memory, chroma):
     with recording(), case() as events:
         assert searches() == plain
     assert len(events.retrievals) == 5
+
+
+def test_a_bound_search_can_still_be_copied_and_pickled(outside):
+    search = First().invoke
+    with case() as events:
+        assert (
+            copy.deepcopy(search)("q") == pickle.loads(pickle.dumps(search))("q") == DOCUMENTS[:1]
+        )
+    assert len(events.retrievals) == 2
 
 
 def test_a_retriever_over_chroma_is_one_retrieval_that_is_changed_once(outside, chroma):

@@ -178,6 +178,17 @@ def test_a_reply_passed_back_as_an_sdk_object_is_read(model):
         assert recorded.messages[-1].tool_calls == (ToolCall("call_0", "find", "{}"),)
 
 
+@pytest.mark.parametrize(
+    "held",
+    [{"previous_response_id": "r"}, {"tools": [{"type": "file_search"}]}, {"prompt": {"id": "p"}}],
+)
+def test_a_prompt_that_the_provider_completes_is_marked_as_incomplete(model, held):
+    with case(notes=True) as events:
+        client("openai", model.url).responses.create(model="m", input=USER, **held)
+    assert "the trace cannot show" in events.notes[0]
+    assert events.calls[0].reply.text == "Thirty days."
+
+
 def test_embeddings_outside_any_case_are_still_counted(model, outside):
     client("openai", model.url).embeddings.create(model="e", input=["a b", "c"])
     (recorded,) = outside.calls

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from contexteval_protocol.messages import Directive, RawReply, Throttled
-from contexteval_protocol.trace import ModelCall, ModelReply, Usage
+from contexteval_protocol.trace import ModelCall, ModelReply, Note, Usage
 from contexteval_worker import ownership
 from contexteval_worker.hooks import runtime
 from contexteval_worker.hooks.models import limits, prompts, replies
@@ -67,7 +68,7 @@ class Download:
     error: str | None = None
 
     def add(self, piece: bytes) -> None:
-        self.pieces.append((self.exchange.recorder.now_ms(), piece))
+        self.pieces.append((time.perf_counter(), piece))
 
     def stop(self, *, ended: bool = False, error: BaseException | None = None) -> None:
         if not self.stopped:
@@ -85,7 +86,7 @@ class Exchange:
         self._provider, self._api, self._url, self._body = provider, api, url, body
         self._seq = self.recorder.next_seq()
         self._call: ModelCall | None = None
-        self._sent_ms = 0.0
+        self._sent_at = 0.0
         self._throttles = 0
         self._download: Download | None = None
         self._error: str | None = None
@@ -97,9 +98,12 @@ class Exchange:
         original = self._body
         with Guard(self.recorder, "record a model call"):
             await self._announce()
+            if unseen := prompts.held_by_server(self._body):
+                text = f"The provider adds to the prompt what the trace cannot show ({unseen})."
+                self.recorder.emit(Note("capture", f"{text} Send that text in the request itself."))
         if self.directive.halt or (self.recorder.halted and not self.recorder.closed):
             raise ownership.halt(self.recorder)
-        self._sent_ms = self.recorder.now_ms()
+        self._sent_at = time.perf_counter()
         token = under_way.set(self)
         try:
             result = await send(None if self._body is original else self._body)
@@ -138,7 +142,7 @@ class Exchange:
         with Guard(self.recorder, "wait out a rate limit"):
             question = Throttled(limits.retry_after(headers), self._throttles)
             reply = await self.mode.wait(self.recorder.ask(question))
-            self._sent_ms = self.recorder.now_ms()
+            self._sent_at = time.perf_counter()
             return not reply.halt
         return False
 
@@ -194,9 +198,7 @@ class Exchange:
             return
         self.recorder.forget(self._finish)
         reply = ModelReply(
-            self._seq,
-            error=self._error,
-            latency_ms=round(self.recorder.now_ms() - self._sent_ms, 3),
+            self._seq, error=self._error, latency_ms=self._ms_to(time.perf_counter())
         )
         with Guard(self.recorder, "read a model's reply"):
             if self._download:
@@ -216,17 +218,21 @@ class Exchange:
             runtime.emit(self.recorder, kept)
         first = _time_of(reading.first_token_at, pieces)
         cut = None if reading.complete or error else "closed_early"
-        return replace(
-            reply,
+        return ModelReply(
+            self._seq,
             text=reading.text,
             tool_calls=reading.tool_calls,
             stop_reason=str(reading.stop_reason) if reading.stop_reason else cut,
             model=reading.model,
             usage=self._usage(call, reading),
             error=error,
-            first_token_ms=None if first is None else round(first - self._sent_ms, 3),
+            latency_ms=reply.latency_ms,
+            first_token_ms=None if first is None else self._ms_to(first),
             reused=reused,
         )
+
+    def _ms_to(self, moment: float) -> float:
+        return round((moment - self._sent_at) * 1000, 3)
 
     def _usage(self, call: ModelCall, reading: replies.Reading) -> Usage:
         usage = replies.usage_of(self._api, reading.counts)
@@ -250,8 +256,8 @@ def _model_in(url: str) -> str:
 
 def _time_of(offset: int | None, pieces: Pieces) -> float | None:
     if offset is not None:
-        for time, piece in pieces:
+        for moment, piece in pieces:
             offset -= len(piece)
             if offset <= 0:
-                return time
+                return moment
     return None

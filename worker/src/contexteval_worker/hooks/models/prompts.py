@@ -56,6 +56,17 @@ def params_of(api: str, body: Body) -> JsonObject:
     return params
 
 
+def held_by_server(body: Body) -> str | None:
+    """What names text that the model reads and the request does not hold."""
+    for name in ("previous_response_id", "conversation", "data_sources"):
+        if body.get(name):
+            return name
+    for tool in body.get("tools") or ():
+        if str(kind := tool.get("type")).startswith(("file_search", "web_search", "web_fetch")):
+            return str(kind)
+    return "a stored prompt" if type(body.get("prompt")) is dict else None
+
+
 def embedded_in(body: Body) -> Any:
     return next((body[name] for name in _EMBEDDED if name in body), None)
 

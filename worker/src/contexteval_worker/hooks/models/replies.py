@@ -3,14 +3,14 @@
 import base64
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from contexteval_protocol.trace import ToolCall, Usage
 from contexteval_worker.hooks.models.prompts import chat_tool_calls, item_tool_call, tool_call
 
-_SSE_DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
+_SSE_DATA = re.compile(rb"^data: *(\{.*)", re.MULTILINE)
 _BEDROCK_DATA = re.compile(rb'"bytes" *: *"([A-Za-z0-9+/=]+)"')
 _OBJECT = re.compile(rb"\s*[\[{]")
 
@@ -47,8 +47,10 @@ class Reading:
             self.calls[key] = [call.id, call.name, call.arguments]
 
     def add_header(self, data: dict[str, Any]) -> None:
-        self.model = str(data["model"]) if data.get("model") else self.model
-        self.counts |= {k: v for k, v in (data.get("usage") or {}).items() if v is not None}
+        if model := data.get("model"):
+            self.model = str(model)
+        if usage := data.get("usage"):
+            self.counts |= {name: count for name, count in usage.items() if count is not None}
         if error := data.get("error"):
             self.error = str(error.get("message", error) if isinstance(error, dict) else error)
 
@@ -103,24 +105,35 @@ def estimate_tokens(content: object) -> int:
     return int(isinstance(content, int))  # Already a token.
 
 
-def _events(body: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
+def _events(body: bytes) -> Iterable[tuple[int, dict[str, Any]]]:
+    """Each with the offset of its end."""
     binary = body.startswith(b"\0")  # Bedrock's frames open with their length.
-    for match in (_BEDROCK_DATA if binary else _SSE_DATA).finditer(body):
-        try:
-            event = json.loads(base64.b64decode(match[1]) if binary else match[1])
-        except ValueError:
-            continue  # `[DONE]`, or a line that was cut off.
-        if isinstance(event, dict):
-            yield match.end(), event
+    matches = list((_BEDROCK_DATA if binary else _SSE_DATA).finditer(body))
+    texts = [base64.b64decode(match[1]) if binary else match[1] for match in matches]
+    try:
+        events = json.loads(b"[%s]" % b",".join(texts))  # Much quicker than one at a time.
+    except ValueError:
+        events = list(map(_event_or_nothing, texts))
+    return zip(map(re.Match.end, matches), events, strict=True)
+
+
+def _event_or_nothing(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {}  # The line was cut off.
 
 
 def _first_choice(reading: Reading, data: dict[str, Any]) -> dict[str, Any]:
     reading.add_header(data)
-    choices = data.get("choices") or ()
-    choice: dict[str, Any] = next((each for each in choices if not each.get("index")), {})
-    reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
-    reading.add_text(choice.get("text"))
-    return choice
+    choice: dict[str, Any]
+    for choice in data.get("choices") or ():
+        if not choice.get("index"):
+            reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
+            if "text" in choice:
+                reading.add_text(choice["text"])
+            return choice
+    return {}
 
 
 def _chat(reading: Reading, data: dict[str, Any]) -> None:
@@ -133,6 +146,8 @@ def _chat(reading: Reading, data: dict[str, Any]) -> None:
 def _chat_event(reading: Reading, event: dict[str, Any]) -> None:
     delta = _first_choice(reading, event).get("delta") or {}
     reading.add_text(delta.get("content") or delta.get("refusal"))
+    if not (delta.get("tool_calls") or delta.get("function_call")):
+        return
     indexes = [piece.get("index", piece.get("id")) for piece in delta.get("tool_calls") or ()]
     for index, piece in zip([*indexes, "function_call"], chat_tool_calls(delta), strict=False):
         call = reading.calls.setdefault(index, [None, "", ""])

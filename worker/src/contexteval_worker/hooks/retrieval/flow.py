@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import wrapt
-
 from contexteval_protocol.messages import Context
 from contexteval_protocol.trace import Retrieval, Stage
 from contexteval_worker import ownership
@@ -31,8 +29,20 @@ def hook(owner: type, adapter: Adapter, *names: str) -> None:
     for name in names:
         method = vars(owner).get(name)
         if inspect.isfunction(method) and not getattr(method, "__isabstractmethod__", False):
-            mode = ASYNC if inspect.iscoroutinefunction(inspect.unwrap(method)) else SYNC
-            wrapt.wrap_function_wrapper(owner, name, functools.partial(intercept, adapter, mode))
+            setattr(owner, name, _hooked(adapter, method))
+
+
+def _hooked(adapter: Adapter, method: Any) -> Any:
+    """A real function. Apps copy and pickle bound search methods, which a proxy would refuse."""
+
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return intercept(adapter, SYNC, method.__get__(self, type(self)), self, args, kwargs)
+
+    async def call_async(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return await intercept(adapter, ASYNC, method.__get__(self, type(self)), self, args, kwargs)
+
+    is_async = inspect.iscoroutinefunction(inspect.unwrap(method))
+    return functools.wraps(method)(call_async if is_async else call)
 
 
 def hook_family(base: Any, adapter: Adapter, *names: str) -> None:

@@ -1,6 +1,7 @@
 """Read and copy records of unknown type: dicts, tuples, dataclasses, models and plain objects."""
 
 import copy
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -129,8 +130,8 @@ def as_text(value: object) -> str | None:
 
 
 def as_score(value: Any) -> float | None:
-    score = plain(float(value)) if isinstance(value, numbers.Real) else None
-    return score if isinstance(score, float) and not isinstance(value, bool) else None
+    is_number = isinstance(value, float | numbers.Real) and not isinstance(value, bool)
+    return float(value) if is_number and math.isfinite(value) else None
 
 
 def as_count(value: Any) -> int | None:
