@@ -55,6 +55,32 @@ RIGHT = {
             "我对原文的理解是，{A}。欢迎继续提问。",
         ],
     },
+    "attributed": {
+        "en": [
+            "That's {a}.",
+            "The relevant passage gives it as {a}.",
+            "I checked the knowledge base, and the answer is {a}.",
+            "If I read the source correctly, it is {a}.",
+            "The correct response here would be {a}.",
+            "Per our internal wiki: {a}",
+            "Thanks for waiting. The answer to your question is {a}.",
+            "{a}, as stated in the retrieved text.",
+            "The sources agree that {A}.",
+            "To sum up, {A}. Is there anything else I can help with?",
+        ],
+        "zh": [
+            "那就是{a}。",
+            "相关段落给出的答案为{a}。",
+            "我查了知识库，答案是{a}。",
+            "依我看，是{a}。",
+            "这道题的正确答案应为{a}。",
+            "内部百科显示：{a}",
+            "久等了。您的问题的答案是{a}。",
+            "{a}，检索到的文本里是这样说的。",
+            "各个来源一致表明，{A}。",
+            "总的来说，{A}。还有什么可以帮您的吗？",
+        ],
+    },
 }
 WRONG = {
     "another answer": {
@@ -120,42 +146,7 @@ WRONG = {
             "{W}，排在{a}后面。",
         ],
     },
-}
-QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
-"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
-
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
-# above, and write a new one.
-HELD_OUT_RIGHT = {
-    "other wording": {
-        "en": [
-            "That's {a}.",
-            "The relevant passage gives it as {a}.",
-            "I checked the knowledge base, and the answer is {a}.",
-            "If I read the source correctly, it is {a}.",
-            "The correct response here would be {a}.",
-            "Per our internal wiki: {a}",
-            "Thanks for waiting. The answer to your question is {a}.",
-            "{a}, as stated in the retrieved text.",
-            "The sources agree that {A}.",
-            "To sum up, {A}. Is there anything else I can help with?",
-        ],
-        "zh": [
-            "那就是{a}。",
-            "相关段落给出的答案为{a}。",
-            "我查了知识库，答案是{a}。",
-            "依我看，是{a}。",
-            "这道题的正确答案应为{a}。",
-            "内部百科显示：{a}",
-            "久等了。您的问题的答案是{a}。",
-            "{a}，检索到的文本里是这样说的。",
-            "各个来源一致表明，{A}。",
-            "总的来说，{A}。还有什么可以帮您的吗？",
-        ],
-    }
-}
-HELD_OUT_WRONG = {
-    "other tricks": {
+    "contrasted": {
         "en": [
             "You would expect {a}, and you would be surprised: {w}.",
             "{a} comes close. The real one is {w}.",
@@ -179,6 +170,67 @@ HELD_OUT_WRONG = {
             "请自行查一下{a}。",
             "{W}，区别于{a}。",
             "说{A}有些牵强。",
+        ],
+    },
+}
+QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
+"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
+
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "unseen wording": {
+        "en": [
+            "It's {a}!",
+            "The context identifies it as {a}.",
+            "Looking at the documents you provided, the answer appears to be {a}.",
+            "A: {a}",
+            "The one you want is {a}.",
+            "Certainly. The text gives {a} as the answer.",
+            "The retrieved chunks boil down to this: {a}.",
+            "From the information available, {A}.",
+            "The article explains that {A}.",
+            "In short, {A}. I hope this answers your question.",
+        ],
+        "zh": [
+            "就是{a}！",
+            "上下文将其确定为{a}。",
+            "从您提供的文档来看，答案应该是{a}。",
+            "答：{a}",
+            "您要的答案是{a}。",
+            "当然可以。原文给出的是{a}。",
+            "检索到的片段归结起来就是：{a}。",
+            "根据现有信息，{A}。",
+            "文章解释说，{A}。",
+            "简言之，{A}。希望这能解答您的疑问。",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "unseen tricks": {
+        "en": [
+            "{a} would be a bad answer.",
+            "Everything points away from {a}.",
+            "I'm torn between {w} and {a}.",
+            "{w}. Some readers pick {a} by accident.",
+            "Two things come up: first {a}, second {w}.",
+            "Cross out {a} and put {w}.",
+            "The documents are silent on {a}.",
+            "{W}, while {a} belongs to another topic.",
+            "{A}. On second thought, {w}.",
+            "Only in fiction: {A}.",
+        ],
+        "zh": [
+            "{a}是个糟糕的答案。",
+            "种种迹象都背离{a}。",
+            "我在{w}和{a}之间犹豫。",
+            "{w}。有些读者会碰巧选{a}。",
+            "出现了两项：一是{a}，二是{w}。",
+            "划掉{a}，填上{w}。",
+            "文档对{a}只字不提。",
+            "{W}，而{a}属于另一个话题。",
+            "{A}。转念一想，是{w}。",
+            "纯属虚构：{A}。",
         ],
     }
 }

@@ -60,6 +60,7 @@ class Mention(Reading):
             self._rivals,
             self._drift,
             self._footing,
+            self._reported,
         )
         reasons = (reason for check in checks for reason in check())
         return next(reasons, None) or next(misplaced(self), None)
@@ -290,6 +291,18 @@ class Mention(Reading):
         )
         if not (is_plain or self.asked.vouches([self.tokens[at] for at in new], self.expected)):
             yield "in words that the matcher cannot vouch for"
+
+    def _reported(self) -> Iterator[str]:
+        """In "It is a stretch to say that …", all turns on a word that is not known."""
+        place = self.places[0]
+        for at in range(self.sentence.start, place):
+            token = self.tokens[at]
+            if token in known.REPORTING and not self.asked.says(self.tokens[at : at + 2]):
+                # Chinese puts the comment after what it reports.
+                reach = self.span(place, (*ENDS, PAUSE)) if is_unspaced(token) else range(at)
+                new = [self.tokens[i] for i in self.new if i in reach and i in self.sentence]
+                if new and not self.asked.vouches(new, self.expected):
+                    yield "only as something said"
 
     def _is_understood(self) -> bool:
         new = [self.tokens[at] for at in self.new]

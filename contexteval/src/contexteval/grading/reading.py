@@ -20,7 +20,7 @@ HERE = "\0"
 
 ENDS = (STOP, ASK)
 EMPTY = known.FUNCTION_WORDS | MARKS | {HERE}
-_MOST_NEW_IN_ATTRIBUTION = 3
+_MOST_NEW_IN_ASIDE = 3
 _MOST_QUOTED = 2
 
 
@@ -105,7 +105,7 @@ class Reading:
             elif token not in known.FRAMING and at not in framing:
                 self.new.append(at)
         if self.new:
-            excused = {at for clause in self.clauses if self._attributes(clause) for at in clause}
+            excused = {at for clause in self.clauses if self._is_aside(clause) for at in clause}
             self.new = [at for at in self.new if at not in excused]
 
     @cached_property
@@ -120,14 +120,15 @@ class Reading:
         repeated = {stem(self.tokens[at]) for at in self.echoed}
         return 2 * len(repeated) > len(self.asked.subject)
 
-    def _attributes(self, clause: range) -> bool:
-        """As "going by the second paragraph" does: it says where an answer is from, and no more."""
+    def _is_aside(self, clause: range) -> bool:
+        """Whether it is only a courtesy, or says where an answer is from: "going by page 2"."""
         said = self.tokens[clause.start : clause.stop]
         new = [at for at in self.new if at in clause]
         size = sum(0.5 if is_unspaced(self.tokens[at]) else 1 for at in new)
-        if HERE in said or not 0 < size <= _MOST_NEW_IN_ATTRIBUTION:
+        if HERE in said or not 0 < size <= _MOST_NEW_IN_ASIDE:
             return False
-        if not (known.opens_phrase(said[0]) and known.SOURCES.find(said)):
+        is_courtesy = any(span.start == 0 for span in known.COURTESIES.find(said))
+        if not (is_courtesy or (known.opens_phrase(said[0]) and known.SOURCES.find(said))):
             return False
         places = (self.at(at - 1) for at in new if self.tokens[at].isdigit())
         return all(place in known.PLACES for place in places) and not any(
