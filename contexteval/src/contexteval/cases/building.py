@@ -117,6 +117,8 @@ class CaseBuilder:
         if not question:
             column = self._layout.columns(QUESTION)[0]
             raise BadValue("the question is missing. Fill it in, or delete the row.", column)
+        if extra:
+            cells.text_of(cells.to_json(extra))  # Refuses what the store could not hold.
         if self._shape:
             expected = self._foreign_answers(index, expected, extra)
         if not (expected or unanswerable):

@@ -18,6 +18,8 @@ _TEXT_KEYS = ("text", "content", "page_content", "answer")
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x", "wahr", "vrai", "是"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "0", "0.0", "", "falsch", "faux", "否"), False)
 
+to_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 def text_of(value: Any) -> str:
     if type(value) is str:

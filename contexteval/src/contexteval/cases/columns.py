@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from contexteval.errors import UserError
@@ -73,15 +73,18 @@ def checked_mapping(mapping: Mapping[str, str]) -> dict[str, str]:
     return checked
 
 
-def header_score(cells: Iterable[str], mapping: Mapping[str, str]) -> int:
+def header_score(cells: Collection[str], mapping: Mapping[str, str]) -> int:
     """How many parts of a case these cells would name, if they were the header."""
     mapped = {plain_name(column): role for role, column in mapping.items() if column}
     roles = set()
+    # "Q" and "A" head a table together. Alone, such a cell is more likely an answer.
+    letters = {"q", "a"} <= {cell.strip().lower() for cell in cells}
     for cell in cells:
         if 0 < len(cell) < 100:
             nested = _LANGSMITH.fullmatch(cell.strip())
             name = plain_name(cell)
-            roles.add(mapped.get(name) or _KNOWN.get(name) or (nested and nested[1]))
+            known = _KNOWN.get(name) if letters or len(name) > 1 else None
+            roles.add(mapped.get(name) or known or (nested and nested[1]))
     return len(roles - {None})
 
 

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from contexteval.cases.cells import guarded
+from contexteval.cases.cells import guarded, to_json
 from contexteval.cases.columns import EVIDENCE, EXPECTED, EXTRA, ID, QUESTION, TAGS, UNANSWERABLE
 from contexteval.cases.rows import Row
 from contexteval.errors import UserError
@@ -16,7 +15,7 @@ from contexteval.records.cases import Case
 _COLUMNS = (ID, QUESTION, EXPECTED, EVIDENCE, UNANSWERABLE, TAGS, EXTRA)
 _LONGEST_EXCEL_CELL = 32_767
 _NOT_FOR_EXCEL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_to_json = json.JSONEncoder(ensure_ascii=False).encode
+_EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def row_of(case: Case) -> Row:
@@ -36,11 +35,11 @@ def exported(cases: Sequence[Case], form: str) -> bytes:
 
 
 def _jsonl(rows: list[Row]) -> bytes:
-    return "".join(_to_json(row) + "\n" for row in rows).encode()
+    return "".join(to_json(row) + "\n" for row in rows).encode()
 
 
 def _json(rows: list[Row]) -> bytes:
-    return ('{"cases": [\n' + ",\n".join(map(_to_json, rows)) + "\n]}\n").encode()
+    return ('{"cases": [\n' + ",\n".join(map(to_json, rows)) + "\n]}\n").encode()
 
 
 def _yaml(rows: list[Row]) -> bytes:
@@ -62,7 +61,7 @@ def _cell(column: str, value: Any) -> str:
         items = value if isinstance(value, list) else [value]
         splits = column == TAGS and re.search("[,;|\n]", items[0])
         value = items if len(items) > 1 or items[0].startswith("[") or splits else items[0]
-    return value if isinstance(value, str) else _to_json(value)
+    return value if isinstance(value, str) else to_json(value)
 
 
 def _delimited(rows: list[Row], dialect: str) -> bytes:
@@ -85,7 +84,7 @@ def _xlsx(rows: list[Row]) -> bytes:
     book = Workbook(write_only=True)
     sheet = book.create_sheet("cases")
     for texts in grid:
-        cells = [WriteOnlyCell(sheet, text) for text in texts]
+        cells = [WriteOnlyCell(sheet, _EXCEL_ESCAPE.sub("_x005F_", text)) for text in texts]
         for cell in cells:
             cell.data_type = "s"  # Even if it starts with "=".
         sheet.append(cells)

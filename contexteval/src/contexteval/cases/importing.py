@@ -37,7 +37,6 @@ def read_cases(
 ) -> Imported:
     """`mapping` is from a field of a case to the column that holds it."""
     mapping = checked_mapping(mapping)
-    cases: list[Case] = []
     notices: list[str] = []
     with _no_collection():
         parts = []
@@ -150,10 +149,7 @@ def _with_derived_ids(cases: list[Case], notices: list[str]) -> list[Case]:
                 number += 1
                 new_id = f"{base}-{number}"
             taken.add(new_id)
-            it = cases[index]
-            cases[index] = Case(
-                new_id, it.question, it.expected, it.evidence, it.unanswerable, it.tags, it.extra
-            )
+            cases[index] = replace(cases[index], id=new_id)
     if repeats:
         notices.append(f"Kept {repeats:,} that repeat the question and answer of another case.")
     return cases

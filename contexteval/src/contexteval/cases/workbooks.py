@@ -59,10 +59,15 @@ def _grids(path: Path, data: bytes) -> dict[str, Grid]:
     for about in book.sheets_metadata:
         if about.visible != SheetVisibleEnum.Visible:
             continue
-        sheet = book.get_sheet_by_name(about.name)
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
         values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         if styled and any(type(value) in (int, float) for row in values for value in row):
             _apply_formats(data, about.name, values)
+        # A passage merged down several rows belongs to each of their questions.
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in values[top + 1 : bottom + 1]:
+                if left < len(row) and any(value != "" for value in row):
+                    row[left] = values[top][left]
         grids[about.name] = [
             (number, [value if type(value) is str else _shown(value) for value in row])
             for number, row in enumerate(values, 1)
