@@ -69,6 +69,12 @@ def test_a_late_thread_does_not_lend_its_retrieval_to_another_case(project, mode
     assert {it["label"] for it in found.values()} == {"ignored"}
 
 
+def test_a_cached_search_does_not_carry_one_replay_into_the_next(project, model):
+    run(project, model, case=plant("ignored", style="search_cache"))
+    rerun, to_top = diagnose(project, "--samples", 3)["case"]["steps"]
+    assert (rerun["failed"], to_top["passed"], len(model.requests)) == (2, 2, 4)
+
+
 def test_fixed_samples_and_force(project, model):
     run(project, model, case=plant("irrelevant"))
     found = diagnose(project, "--samples", 3, "--no-culprits")["case"]

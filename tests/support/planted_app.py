@@ -1,5 +1,6 @@
 """The app for `planted.py`. Each style is a habit of real apps that gets in a replay's way."""
 
+import functools
 import html
 import json
 import threading
@@ -23,6 +24,7 @@ def unhooked_search(question, limit=5):
 
 
 search = contexteval.retriever(top_k="limit")(unhooked_search)
+cached_search = functools.cache(search)
 
 
 def ask(prompt):
@@ -33,7 +35,9 @@ def ask(prompt):
 
 
 def context_of(question, style):
-    found = (unhooked_search if style == "unhooked" else search)(question)
+    found = {"unhooked": unhooked_search, "search_cache": cached_search}.get(style, search)(
+        question
+    )
     texts = [item["text"] for item in found]
     match style:
         case "first_three":

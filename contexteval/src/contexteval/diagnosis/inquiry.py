@@ -78,10 +78,12 @@ class Inquiry:
         if self._trail.call is None:
             return limits.unseen_call()
         if not await self._replays.passes(bare):
-            return Diagnosis("no_failure", f"Needs its context: wrong {self._wrong(bare)} without.")
+            return Diagnosis(
+                "no_failure", f"Needs its context: wrong without it {self._wrong(bare)}."
+            )
         return Diagnosis(
             "no_failure",
-            f"Answered from memory: right {self._right(bare)} with no context.",
+            f"Answered from memory: right with no context {self._right(bare)}.",
             "from_memory",
             next_step="This case does not test retrieval. Ask what only your documents can answer.",
         )

@@ -25,7 +25,7 @@ def inconclusive(cause: Cause, summary: str, next_step: str) -> Diagnosis:
 
 
 def unproven(error: Unproven) -> Diagnosis:
-    fresh = ", even in a fresh worker, so it has a cache" if error.cause == "cached" else ""
+    fresh = ", even in a fresh worker. It seems to have a cache" if error.cause == "cached" else ""
     summary = f"No replay counts: {' '.join(error.detail.split()).rstrip('.')}{fresh}."
     return inconclusive(error.cause, summary, _NEXT_STEPS[error.cause])
 

@@ -87,7 +87,7 @@ def lost_in_search(trail: PassageTrail, deeper: Trace | None, recording: Recordi
         summary = f"is not in the index: none of its {size:,} chunks holds it"
         advice = "Add the document to the index, or correct the case if the document has changed."
         return Loss("not_indexed", summary, advice, uncut(passage))
-    return Loss("not_retrieved", *_not_found(searches), uncut(passage))
+    return Loss("not_retrieved", *_not_found(searches, recording), uncut(passage))
 
 
 def may_be_deeper(probe: Trace, depth: int) -> bool:
@@ -172,7 +172,7 @@ def _saw_everything(probe: Trace) -> bool:
     return all(stages and all(map(ran_out, stages)) for stages in stores)
 
 
-def _not_found(searches: list[Stage]) -> tuple[str, str]:
+def _not_found(searches: list[Stage], recording: Recording) -> tuple[str, str]:
     if not any(stage.top_k for stage in searches):
         return (
             "was not retrieved, and the search could not be taken deeper",
@@ -183,6 +183,8 @@ def _not_found(searches: list[Stage]) -> tuple[str, str]:
         )
     depth = max(len(stage.chunks) for stage in searches)
     summary = f"was not retrieved, and is not among the {depth:,} chunks of a deeper search"
+    if depth <= max(len(retrieval.chunks) for retrieval in recording.searches):
+        summary = "was not retrieved, and asking for more chunks brings no more"
     if any(stage.filtered for stage in searches):
         return summary, "Check that the search's filter lets it through, and that it is indexed."
     return summary, "Check that its document is indexed. If it is, improve the ranking."

@@ -78,6 +78,12 @@ def answering_call(trace: Trace) -> ModelCall | None:
     return calls[chosen]
 
 
+def echoes_a_reply(trace: Trace) -> bool:
+    """Whether the answer is what a model said in this very trace."""
+    answer = read(trace.answer or "").words
+    return any(_resemblance(_reply(call), answer) >= _SAME_ANSWER for call in trace.calls)
+
+
 def place(chunks: Iterable[Chunk], call: ModelCall, question: str = "") -> tuple[Shown, ...]:
     """The chunks that a prompt holds, whole or in part, in the order that the model read them.
 

@@ -6,9 +6,9 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from contexteval.diagnosis.prompts import Shown, answering_call
+from contexteval.diagnosis.prompts import Shown, answering_call, echoes_a_reply
 from contexteval.diagnosis.sampling import Counts, Draw, Finding, Sampler
-from contexteval.diagnosis.staging import Probe, Recording, Restaging, Tape
+from contexteval.diagnosis.staging import Probe, Recording, Restaging, Route, Tape
 from contexteval.records.cases import Outcome
 from contexteval.records.diagnosis import Cause, Change, Replay, Step, Via
 from contexteval.records.interventions import Intervention
@@ -63,7 +63,7 @@ class Replays:
         self._made: dict[str, list[Replay]] = {}
         self._tape: Tape = {}
         self._token = object()
-        self._fresh = self._direct = False
+        self._route = Route()
 
     def of(self, edit: Edit) -> list[Replay]:
         return [replay for replay in self._made.get(edit.key, ()) if replay.void is None]
@@ -118,8 +118,8 @@ class Replays:
             self._unused.pop(RERUN.key, None)
             await self.rerun()  # Its replies take the probe to the searches for nothing.
         trace = await self._probe(depth)
-        if not trace.retrievals and not self._fresh:
-            self._fresh = True
+        if not trace.retrievals and not self._route.fresh:
+            self._route.fresh = True
             trace = await self._probe(depth)
         ended = sum(bool(retrieval.stages) for retrieval in trace.retrievals)
         return trace if ended >= len(self.recording.searches) else None
@@ -131,15 +131,15 @@ class Replays:
             self.report([RERUN])
 
     async def _probe(self, depth: int) -> Trace:
-        outcome = await self._execute(Probe(self.recording, depth, self._tape), self._fresh)
+        outcome = await self._execute(Probe(self.recording, depth, self._tape), self._route.fresh)
         kept = Outcome(_shortened(outcome.trace))
         self._save(Replay("probe", f"a search {depth:,} deep", f"probe {depth}", kept))
         return outcome.trace
 
     async def _replay(self, edit: Edit) -> Replay:
-        staging = Restaging(self.recording, edit.wanted, self._direct, self._tape)
-        outcome = await self._execute(staging, self._fresh)
-        void, detail = _flaw(outcome, staging, self.recording)
+        staging = Restaging(self.recording, edit.wanted, self._tape, self._route)
+        outcome = await self._execute(staging, self._route.fresh)
+        void, detail = _flaw(outcome, staging, edit)
         via: Via = "request" if staging.rewritten else "retrieval"
         replay = Replay(edit.change, edit.description, edit.key, outcome, via, void, detail)
         self._save(replay)
@@ -147,12 +147,16 @@ class Replays:
 
     def _try_another_way(self, edit: Edit, replay: Replay) -> bool:
         trace = replay.outcome.trace
-        can_go_direct = edit.wanted is not None and not self._direct
+        can_go_direct = edit.wanted is not None and not self._route.direct
         # Given no chunks, many apps decline without a call. That is no cache.
-        if replay.void == "cached" and not self._fresh and not (can_go_direct and not edit.wanted):
-            self._fresh = True
+        if (
+            replay.void == "cached"
+            and not self._route.fresh
+            and not (can_go_direct and not edit.wanted)
+        ):
+            self._route.fresh = True
         elif can_go_direct and (replay.void != "replay_failed" or _broke_by_itself(trace)):
-            self._direct = True
+            self._route.direct = True
         else:
             return False
         return True
@@ -173,23 +177,25 @@ def _broke_by_itself(trace: Trace) -> bool:
     return trace.failure is not None and call_error(trace) is None
 
 
-def _flaw(outcome: Outcome, staging: Restaging, recording: Recording) -> tuple[Cause | None, str]:
-    trace = outcome.trace
+def _flaw(outcome: Outcome, staging: Restaging, edit: Edit) -> tuple[Cause | None, str]:
+    trace, recording = outcome.trace, staging.recording
     error = call_error(trace)
     # An optional step that also failed in the run is part of what is being explained.
     if error and not (call_error(recording.trace) and _was_answered(trace)):
         return "replay_failed", error
+    if staging.skipped_search:
+        return "cached", "the app did not search"
     if trace.failure:
         verb = "timed out" if trace.failure.kind == "timeout" else "crashed"
         return "replay_failed", f"the app {verb}: {trace.failure.message}"
     if trace.halted or (staging.rewritten and not staging.proven):
-        return (
-            "not_applied",
-            "the app undoes changes to its chunks, and its request is not editable",
-        )
-    if not staging.proven and (recording.call or not _took_chunks(trace)):
-        return "cached", "the app answered without asking its model"
-    if (call := answering_call(trace)) and call.seq not in staging.proven:
+        return "not_applied", "the app undid the change, and its request could not be edited"
+    # An agent may choose not to search. For an unchanged rerun, that is an answer like any other.
+    answered_anew = edit.wanted is None and not _took_chunks(trace) and echoes_a_reply(trace)
+    if not staging.proven and not answered_anew and (recording.call or not _took_chunks(trace)):
+        return "cached", "the app answered without giving the chunks to its model"
+    call = answering_call(trace)
+    if edit.wanted is not None and call and call.seq not in staging.proven:
         return "not_applied", "the answer came from another model call than the one changed"
     if outcome.status == "ungraded":
         reason = outcome.grade.reason if outcome.grade else "there is no answer"

@@ -43,6 +43,16 @@ class Recording:
         return any(call.generates and call.seq < last for call in self.trace.calls)
 
 
+@dataclass(slots=True)
+class Route:
+    """How replays get past what a case's app does. It is learnt from those that did not."""
+
+    fresh: bool = False
+    """In a worker that has run nothing, and so has cached nothing."""
+    direct: bool = False
+    """By changing only the request, and not what retrieval returns."""
+
+
 class _Held(Intervention):
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -91,23 +101,24 @@ class Probe(_Held):
 class Restaging(_Held):
     """Have the answering prompt hold exactly the `wanted` chunks, or with None, change nothing.
 
-    The change is made to what retrieval returns, unless `direct`. Wherever the prompt then turns
-    out differently, the request is rewritten before it is sent.
+    The change is made to what retrieval returns, unless the route is direct. Wherever the prompt
+    then turns out differently, the request is rewritten before it is sent.
     """
 
     plan = Plan(ask_retrievals=True, ask_calls=True)
 
     def __init__(
-        self, recording: Recording, wanted: Sequence[Shown] | None, direct: bool, tape: Tape
+        self, recording: Recording, wanted: Sequence[Shown] | None, tape: Tape, route: Route
     ) -> None:
         super().__init__(recording)
-        self._wanted, self._direct, self._tape = wanted, direct, tape
+        self._wanted, self._tape, self._route = wanted, tape, route
 
     def begin(self) -> None:
         super().begin()
         self.proven: set[int] = set()
         """The answering calls that went out with the wanted prompt."""
         self.rewritten: dict[int, tuple[str, ...]] = {}
+        self.skipped_search = False
         self._seen: list[Chunk] = []
 
     async def on_retrieval(self, retrieval: Retrieval) -> Context:
@@ -116,7 +127,11 @@ class Restaging(_Held):
             return Context()
         point = self.same_point(retrieval, recorded)
         chunks = recorded.stages[point].chunks
-        if self._wanted is not None and not self._direct and point == len(recorded.stages) - 1:
+        if (
+            self._wanted is not None
+            and not self._route.direct
+            and point == len(recorded.stages) - 1
+        ):
             chunks = self._share_of(recorded, [item.chunk for item in self._wanted])
         unchanged = list(map(identity, chunks)) == list(map(identity, retrieval.chunks))
         return Context(None if unchanged else chunks)
@@ -129,6 +144,10 @@ class Restaging(_Held):
                 return Directive(halt=True)
         elif not self._answers(call):
             return Directive(keep=self._wanted is None and self.recording.calls_before_searching)
+        elif not (self._counterparts or self._route.fresh):
+            # The app remembers search results, perhaps those that an earlier replay changed.
+            self.skipped_search = True
+            return Directive(halt=True)
         elif self._wanted is not None:
             slots = self._place(call)
             if [item.words for item in slots] != [item.words for item in self._wanted]:
