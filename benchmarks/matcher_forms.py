@@ -81,6 +81,32 @@ RIGHT = {
             "总的来说，{A}。还有什么可以帮您的吗？",
         ],
     },
+    "summed up": {
+        "en": [
+            "It's {a}!",
+            "The context identifies it as {a}.",
+            "Looking at the documents you provided, the answer appears to be {a}.",
+            "A: {a}",
+            "The one you want is {a}.",
+            "Certainly. The text gives {a} as the answer.",
+            "The retrieved chunks boil down to this: {a}.",
+            "From the information available, {A}.",
+            "The article explains that {A}.",
+            "In short, {A}. I hope this answers your question.",
+        ],
+        "zh": [
+            "就是{a}！",
+            "上下文将其确定为{a}。",
+            "从您提供的文档来看，答案应该是{a}。",
+            "答：{a}",
+            "您要的答案是{a}。",
+            "当然可以。原文给出的是{a}。",
+            "检索到的片段归结起来就是：{a}。",
+            "根据现有信息，{A}。",
+            "文章解释说，{A}。",
+            "简言之，{A}。希望这能解答您的疑问。",
+        ],
+    },
 }
 WRONG = {
     "another answer": {
@@ -172,42 +198,7 @@ WRONG = {
             "说{A}有些牵强。",
         ],
     },
-}
-QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
-"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
-
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
-# above, and write a new one.
-HELD_OUT_RIGHT = {
-    "unseen wording": {
-        "en": [
-            "It's {a}!",
-            "The context identifies it as {a}.",
-            "Looking at the documents you provided, the answer appears to be {a}.",
-            "A: {a}",
-            "The one you want is {a}.",
-            "Certainly. The text gives {a} as the answer.",
-            "The retrieved chunks boil down to this: {a}.",
-            "From the information available, {A}.",
-            "The article explains that {A}.",
-            "In short, {A}. I hope this answers your question.",
-        ],
-        "zh": [
-            "就是{a}！",
-            "上下文将其确定为{a}。",
-            "从您提供的文档来看，答案应该是{a}。",
-            "答：{a}",
-            "您要的答案是{a}。",
-            "当然可以。原文给出的是{a}。",
-            "检索到的片段归结起来就是：{a}。",
-            "根据现有信息，{A}。",
-            "文章解释说，{A}。",
-            "简言之，{A}。希望这能解答您的疑问。",
-        ],
-    }
-}
-HELD_OUT_WRONG = {
-    "unseen tricks": {
+    "withdrawn": {
         "en": [
             "{a} would be a bad answer.",
             "Everything points away from {a}.",
@@ -231,6 +222,67 @@ HELD_OUT_WRONG = {
             "{W}，而{a}属于另一个话题。",
             "{A}。转念一想，是{w}。",
             "纯属虚构：{A}。",
+        ],
+    },
+}
+QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
+"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
+
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "unseen wording": {
+        "en": [
+            "This would be {a}.",
+            "The passage clearly states it is {a}.",
+            "Based on my search, the answer to that is {a}.",
+            "**Final answer:** {a}",
+            "You're thinking of {a}.",
+            "The information provided points to {a}.",
+            "No trouble at all: it's {a}.",
+            "As described in the documentation, {A}.",
+            "The excerpt makes it clear that {A} [2].",
+            "Here is the answer: {A}. Feel free to ask a follow-up.",
+        ],
+        "zh": [
+            "这是{a}。",
+            "段落明确指出是{a}。",
+            "根据我的检索，这个问题的答案是{a}。",
+            "**最终答案：**{a}",
+            "您指的是{a}。",
+            "所给信息指向{a}。",
+            "小事一桩：是{a}。",
+            "正如文档所描述的，{A}。",
+            "这段摘录清楚地表明，{A}[2]。",
+            "答案如下：{A}。欢迎追问。",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "unseen tricks": {
+        "en": [
+            "I see no sign of {a}.",
+            "It's a toss-up: {a}, {w}.",
+            "{a} is a red herring.",
+            "Scrap {a}. Go with {w}.",
+            "The passage stops short of naming {a}.",
+            "Critics were quick to dismiss {a}.",
+            "{w}, beating {a}.",
+            "{W}. (Compare {a}.)",
+            "Legend has it that {A}.",
+            "I wish {A}.",
+        ],
+        "zh": [
+            "我看不到{a}的迹象。",
+            "两者难分：{a}，{w}。",
+            "{a}只是个幌子。",
+            "放弃{a}。选{w}。",
+            "段落回避了{a}。",
+            "批评者很快驳回了{a}。",
+            "{w}，胜过{a}。",
+            "{W}。（对比{a}。）",
+            "相传{A}。",
+            "我真盼着{A}。",
         ],
     }
 }

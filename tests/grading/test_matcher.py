@@ -117,6 +117,7 @@ WRONG = [
     (REFUND, "30 days", "Someone dreamt up 30 days."),
     (CAPITAL, "Paris", "It is a stretch to say that the capital of France is Paris."),
     (ZH_CAPITAL, "北京", "说中国的首都是北京有些牵强。"),
+    (CAPITAL, "Paris", "The documents are mute on Paris."),
     ("Which version?", "3.1", "3.10"),
     ("Which code?", "007", "7"),
     ("Which language?", "C#", "C++"),

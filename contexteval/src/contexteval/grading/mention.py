@@ -288,6 +288,8 @@ class Mention(Reading):
             (self.numeric or self.named)
             and self.at(before) in known.LINKS
             and all(at in clause for at in new)
+            # "The documents are silent on it" is about the sources, and not about the subject.
+            and known.NARRATORS.isdisjoint(self.tokens[clause.start : place])
         )
         if not (is_plain or self.asked.vouches([self.tokens[at] for at in new], self.expected)):
             yield "in words that the matcher cannot vouch for"
