@@ -1,6 +1,5 @@
 """`.contexteval/config.toml`: read it strictly, and edit it without losing comments."""
 
-import dataclasses
 import difflib
 import os
 import re
@@ -29,7 +28,7 @@ TEMPLATE = """\
 # text_field = "text"          # where a chunk's text is, in a store's records
 
 [judge]
-provider = "fake"  # openai, azure, anthropic, or fake for no judge
+# provider = "openai"  # or azure, anthropic, or fake for no judge even if a suite names one
 # model = "NAME"
 # base_url = "http://localhost:11434/v1"
 # api_key_env = "JUDGE_API_KEY"
@@ -60,6 +59,8 @@ class Config:
     judge: JudgeSettings = JudgeSettings()
     run: Limits = Limits()
     prices: Mapping[str, Price] = field(default_factory=dict)
+    judge_is_chosen: bool = False
+    """The file names a provider. Otherwise there is no judge, unless a suite names one."""
 
 
 def parse_size(text: str) -> int:
@@ -75,7 +76,7 @@ def read_config(path: Path) -> Config:
         return Config()
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _refuse_unknown(tables, (f.name for f in dataclasses.fields(Config)), "the file")
+        _refuse_unknown(tables, ("app", "judge", "run", "prices"), "the file")
         if "max_memory" in (run := tables.get("run", {})):
             run["max_memory"] = parse_size(str(run["max_memory"]))
         return Config(
@@ -86,6 +87,7 @@ def read_config(path: Path) -> Config:
                 model: _table(Price, table, f'prices."{model}"')
                 for model, table in tables.get("prices", {}).items()
             },
+            "provider" in tables.get("judge", {}),
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{path}: {error}. Correct the file and try again.") from error

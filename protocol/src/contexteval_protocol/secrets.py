@@ -40,6 +40,11 @@ class Secrets:
             text = text.replace(value, MASK)
         return text
 
+    def mask_bytes(self, data: bytes) -> bytes:
+        for value in self._encoded:
+            data = data.replace(value, MASK.encode())
+        return data
+
     def mask_data(self, data: Any) -> Any:
         if isinstance(data, str):
             return self.mask(data)

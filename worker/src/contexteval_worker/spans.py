@@ -1,4 +1,4 @@
-"""What an app can add to its own trace: steps, tool calls and files. Idle until recording begins."""
+"""What an app can add to its trace: steps, tool calls and files. Idle until recording begins."""
 
 import base64
 import contextlib

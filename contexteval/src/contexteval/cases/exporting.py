@@ -12,7 +12,19 @@ from contexteval.cases.rows import Row
 from contexteval.errors import UserError
 from contexteval.records.cases import Case
 
-_COLUMNS = (ID, QUESTION, EXPECTED, EVIDENCE, UNANSWERABLE, TAGS, EXTRA)
+_COLUMNS = (
+    ID,
+    QUESTION,
+    EXPECTED,
+    EVIDENCE,
+    UNANSWERABLE,
+    TAGS,
+    EXTRA,
+    "input",
+    "turns",
+    "checks",
+    "scorers",
+)
 _LONGEST_EXCEL_CELL = 32_767
 _NOT_FOR_EXCEL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _EXCEL_ESCAPE = re.compile(r"_(?=x[0-9A-Fa-f]{4}_)")
@@ -27,6 +39,10 @@ def row_of(case: Case) -> Row:
     }
     expected = case.expected[0] if len(case.expected) == 1 else list(case.expected)
     given = {name: value for name, value in optional.items() if value}
+    if case.checks or case.turns or case.input is not None:
+        from contexteval.cases.suites.entries import entry_of
+
+        given |= entry_of(case)
     return {ID: case.id, QUESTION: case.question, EXPECTED: expected, **given}
 
 

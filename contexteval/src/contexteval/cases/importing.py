@@ -10,19 +10,22 @@ from pathlib import Path
 from types import MappingProxyType
 
 from contexteval.cases.building import CaseBuilder, derived_id
-from contexteval.cases.columns import checked_mapping
+from contexteval.cases.columns import checked_mapping, plain_name
 from contexteval.cases.files import files_under, read_text
 from contexteval.cases.json_files import read_json
 from contexteval.cases.rows import Rows
 from contexteval.cases.tables import read_delimited
 from contexteval.errors import UserError
 from contexteval.records.cases import Case
+from contexteval_protocol.trace import JsonObject
 
 _JSON, _YAML = (".json", ".jsonl", ".ndjson"), (".yaml", ".yml")
 _DELIMITED, _WORKBOOKS = (".csv", ".tsv"), (".xlsx", ".xlsm")
 SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_JSON, *_YAML)
 _FENCED = re.compile(r"(\s*```\w*\n)(.*)```\s*", re.DOTALL)
 """As pasted from a chat with a model."""
+_SUITE_COLUMNS = {"scorers", "checks", "constraints", "turns", "turnsjson", "scenariopath"}
+_SUITE_SETTING = re.compile(r"^(scenarios|cases|model|entry|prompt|system|checks):", re.MULTILINE)
 _FORMATS = "CSV, TSV, xlsx, JSON, JSONL or YAML"
 
 
@@ -33,24 +36,60 @@ class Imported:
 
 
 def read_cases(
-    path: Path, *, mapping: Mapping[str, str] = MappingProxyType({}), encoding: str | None = None
+    path: Path,
+    *,
+    mapping: Mapping[str, str] = MappingProxyType({}),
+    encoding: str | None = None,
+    suite: JsonObject | None = None,
 ) -> Imported:
-    """`mapping` is from a field of a case to the column that holds it."""
+    """`mapping` is from a field of a case to its column. `suite` has what its cases share."""
     mapping = checked_mapping(mapping)
     notices: list[str] = []
+    if suite is None and not mapping and _is_suite(path, encoding):
+        from contexteval.cases.suites.loading import load_suite
+
+        loaded = load_suite(path, encoding)
+        return Imported(loaded.cases, loaded.notices)
     with _no_collection():
         parts = []
         for label, table in _tables(path, mapping, encoding):
             if not table.rows:
                 notices.append(f"{table.name} holds no cases.")
                 continue
-            builder = CaseBuilder(table, mapping)
-            parts.append((label, _with_own_ids_checked(table, builder.cases())))
-            notices += builder.notices()
+            folder = Path(table.name).parent if path.is_dir() else path.parent
+            parts.append((label, _cases_in(table, folder, mapping, suite or {}, notices)))
         if not parts:
             raise UserError(f"{path} holds no cases. Each needs a question and an expected_answer.")
         cases = _with_derived_ids(_joined(parts, notices), notices)
     return Imported(cases, notices)
+
+
+def cases_from(table: Rows) -> Imported:
+    """For rows that are already in memory."""
+    notices: list[str] = []
+    return Imported(_with_derived_ids(_cases_in(table, Path(), {}, {}, notices), notices), notices)
+
+
+def _is_suite(path: Path, encoding: str | None) -> bool:
+    """Whether its cases depend on what stands above them in the file."""
+    if path.suffix.lower() not in _YAML or not path.is_file():
+        return False
+    keys = set(_SUITE_SETTING.findall(read_text(path, encoding)))
+    return "scenarios" in keys or {"cases"} < keys
+
+
+def _cases_in(
+    table: Rows, folder: Path, mapping: Mapping[str, str], suite: JsonObject, notices: list[str]
+) -> list[Case]:
+    columns = {plain_name(column) for column in {key for row in table.rows for key in row}}
+    if columns & _SUITE_COLUMNS or suite.keys() & {"prompt", "system", "checks"}:
+        from contexteval.cases.suites.loading import cases_in_rows
+
+        return _with_own_ids_checked(table, cases_in_rows(table, folder, suite))
+    builder = CaseBuilder(table, mapping)
+    cases = _with_own_ids_checked(table, builder.cases())
+    notices += builder.notices()
+    return cases
 
 
 @contextmanager

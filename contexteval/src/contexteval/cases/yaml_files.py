@@ -15,13 +15,26 @@ from contexteval.errors import UserError
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
+_BARE = re.compile(r"True|TRUE|False|FALSE|-?\.[0-9]+|-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 _DEEPEST = 100
 
 
-def read_yaml(name: str, text: str) -> Rows:
-    builder = _Builder(name)
+class Bare(str):
+    """Unquoted text that YAML would take for a number or a flag, such as `0.10` or `True`."""
+
+    __slots__ = ()
+
+    def typed(self) -> float | bool:
+        return self.lower() == "true" if self.isalpha() else float(self)
+
+
+def read_documents(name: str, text: str) -> list[Any]:
+    return _documents(_Builder(name), name, text)
+
+
+def _documents(builder: "_Builder", name: str, text: str) -> list[Any]:
     try:
-        documents = list(builder.documents(text))
+        return list(builder.documents(text))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise builder.error(
@@ -31,6 +44,11 @@ def read_yaml(name: str, text: str) -> Rows:
         ) from error
     except yaml.YAMLError as error:
         raise UserError(f"{name} is not valid YAML: {error}") from error
+
+
+def read_yaml(name: str, text: str) -> Rows:
+    builder = _Builder(name)
+    documents = _documents(builder, name, text)
 
     def place(path: Path) -> str:
         value: Any = documents
@@ -129,5 +147,6 @@ def _scalar(event: Any) -> Any:
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     if number := _NUMBER.fullmatch(text):
-        return number_or_text(text) if number[1] else int(text)
-    return text
+        value = number_or_text(text) if number[1] else int(text)
+        return Bare(text) if isinstance(value, str) else value
+    return Bare(text) if _BARE.fullmatch(text) else text

@@ -46,10 +46,11 @@ def command(
     guessing = not (entry or config.app.entry)
     entry = found.evident_entry if guessing else entry
     project = Project.create(Path.cwd())
+    chosen = judge.provider if provider or judge != config.judge or config.judge_is_chosen else None
     with Store(project.database_path):
         update_config(
             project.config_path,
-            judge={"provider": judge.provider, "model": judge.model, "base_url": judge.base_url},
+            judge={"provider": chosen, "model": judge.model, "base_url": judge.base_url},
             app={"entry": entry, "directory": None} if entry else {},
         )
     out(f"Settings are in {project.relative(project.config_path)}.")

@@ -30,7 +30,12 @@ async def begin_run(session: Session, plan: RunPlan) -> Run:
     runs = session.store.runs
     if plan.resumes:
         return runs.claim(plan.resumes.id, plan.settings)
-    return runs.create(plan.settings, plan.test_set, plan.cases, commit)
+    with session.store.database.transaction():
+        run = runs.create(plan.settings, plan.test_set, plan.cases, commit)
+        for name in plan.settings.artifacts:
+            content = session.pool.secrets.mask_bytes((session.project.root / name).read_bytes())
+            session.store.artifacts.save(run.id, name, content)
+    return run
 
 
 async def finish_run(
@@ -107,7 +112,7 @@ class _Breaker:
         trace, cause = outcome.trace, None
         if trace.failure and outcome.status == "crashed":
             cause = trace.failure.message + (f" (at {it})" if (it := trace.failure.where) else "")
-        elif outcome.grade and trace.answer is None:
+        elif outcome.grade and outcome.status == "ungraded" and trace.answer is None:
             cause = outcome.grade.reason
         if cause is None or _VARYING.sub("", cause) != _VARYING.sub("", [*self._causes, cause][0]):
             self._armed = False

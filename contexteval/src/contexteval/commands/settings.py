@@ -30,11 +30,15 @@ class Overrides:
     fail_fast: bool | None = None
     fail_under: float | None = None
     repeat: int | None = None
+    model: str | None = None
+    variant: str | None = None
 
 
-def new_settings(project: Project, overrides: Overrides) -> RunSettings:
+def new_settings(project: Project, overrides: Overrides, app: App | None = None) -> RunSettings:
     config = project.config()
-    settings = overridden(project, RunSettings(config.app, config.run, config.judge), overrides)
+    knobs = {name: value for name in ("model", "variant") if (value := getattr(overrides, name))}
+    settings = RunSettings(app or config.app, config.run, config.judge, knobs=knobs)
+    settings = overridden(project, settings, overrides)
     if not settings.app.entry:
         raise UserError("Name the app's function once, as in `contexteval run app:answer`.")
     check_entry(settings.app.entry)

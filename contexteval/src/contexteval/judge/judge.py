@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import json
-from typing import Protocol
+from collections.abc import Awaitable
+from typing import Literal, Protocol
 
 from contexteval.errors import UserError
 from contexteval.judge import structure
@@ -11,7 +12,8 @@ from contexteval.judge.client import Client, JudgeFailed, JudgeUnavailable
 from contexteval.judge.endpoint import OR_NO_JUDGE, url_of
 from contexteval.judge.models import model_of
 from contexteval.judge.questions import KNOWN_PAIRS, VERDICT, question_about
-from contexteval.records.cases import Case, Grade
+from contexteval.judge.rubrics import PASSING_RATING, RATING
+from contexteval.records.cases import Case, CheckResult, Grade
 from contexteval.records.judging import JudgeSettings
 from contexteval.spend import Meter
 from contexteval.words import well_formed
@@ -68,11 +70,18 @@ class Judge:
         if len(question[1]["answer"]) > _LONGEST_ANSWER:
             reason = f"the answer is over {_LONGEST_ANSWER:,} characters, too long to judge"
             return Grade("ungraded", "judge", reason)
-        key = self._key(*question)
+        return await self.decide(*question, afresh=afresh)
+
+    async def decide(
+        self, instructions: str, data: JsonObject, *, afresh: bool = False, rated: bool = False
+    ) -> Grade:
+        """A cached verdict on any question. If `rated`, its one check holds the score."""
+        key = self._key(instructions, data)
         if not afresh and (known := self._cache.verdict(key)):
             return known
         if key not in self._in_flight:
-            self._in_flight[key] = asyncio.create_task(self._grade_and_keep(key, *question))
+            asking = (self._rating if rated else self._verdict)(instructions, data)
+            self._in_flight[key] = asyncio.create_task(self._keep(key, asking))
         # One caller's cancellation must not take the verdict from the others.
         return await asyncio.shield(self._in_flight[key])
 
@@ -113,9 +122,17 @@ class Judge:
         passed = reply["verdict"] == "pass"
         return Grade("passed" if passed else "failed", "judge", reply["reason"].strip())
 
-    async def _grade_and_keep(self, key: str, instructions: str, data: JsonObject) -> Grade:
+    async def _rating(self, instructions: str, data: JsonObject) -> Grade:
+        reply = await self.ask(instructions, data, RATING, max_tokens=_VERDICT_TOKENS)
+        if not 1 <= (score := reply["score"]) <= 5:
+            raise JudgeFailed("the score is not from 1 to 5", json.dumps(reply))
+        verdict: Literal["passed", "failed"] = "passed" if score >= PASSING_RATING else "failed"
+        reason = f"{score:g} of 5: {reply['reason'].strip()}"
+        return Grade(verdict, "judge", reason, checks=(CheckResult("rating", verdict, score),))
+
+    async def _keep(self, key: str, asking: Awaitable[Grade]) -> Grade:
         try:
-            grade = await self._verdict(instructions, data)
+            grade = await asking
         except JudgeFailed as error:
             return Grade("ungraded", "judge", f"the judge failed: {error}", error.raw)
         finally:

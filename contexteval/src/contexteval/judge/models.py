@@ -22,6 +22,14 @@ def default_model(provider: Provider) -> str | None:
     return _DEFAULTS.get(provider)
 
 
+def reasons(model: str) -> bool:
+    return _OPENAI_REASONS.search(model) is not None
+
+
+def takes_temperature(model: str) -> bool:
+    return bool(_CLAUDE_SAMPLES.search(model)) if "claude" in model else not reasons(model)
+
+
 def model_of(settings: JudgeSettings) -> str:
     return settings.model or default_model(settings.provider) or ""
 
@@ -54,7 +62,7 @@ class Parameters:
         self._settings = settings
         self._model = model_of(settings)
         self._refused: set[str] = set()
-        self._reasons = _OPENAI_REASONS.search(self._model) is not None
+        self._reasons = reasons(self._model)
         # Compatible servers know the older name, and some ignore the newer one in silence.
         self._limit_names = ["max_tokens", "max_completion_tokens"]
         if settings.provider == "anthropic":
@@ -108,7 +116,7 @@ class Parameters:
     def _for_messages(self, schema: JsonObject, max_tokens: int) -> JsonObject:
         output: JsonObject = {"format": {"type": "json_schema", "schema": schema}}
         body: JsonObject = {"output_config": output}
-        if "claude" not in self._model or _CLAUDE_SAMPLES.search(self._model):
+        if takes_temperature(self._model):
             body["temperature"] = 0
         elif "effort" not in self._refused:
             output["effort"] = "low"

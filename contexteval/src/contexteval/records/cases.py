@@ -29,6 +29,11 @@ class CheckResult:
     step: str | None = None
     turn: int | None = None
 
+    @property
+    def label(self) -> str:
+        places = [self.turn and f"turn {self.turn}", self.step and f"step {self.step}"]
+        return ", ".join(filter(None, [*places, self.name]))
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -43,7 +48,7 @@ class Case:
     tags: tuple[str, ...] = ()
     extra: JsonObject = field(default_factory=dict)
     input: Any = None
-    """Structured input. The app gets it in place of the question, or as a conversation's context."""
+    """Structured. The app gets it in place of the question, or as a conversation's context."""
     turns: tuple[Turn, ...] = ()
     checks: tuple[Check, ...] = ()
     """All must pass. With none, the answer is compared with `expected`."""

@@ -42,6 +42,15 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class Prompted:
+    """The model that a prompt suite tests, with no app in between."""
+
+    model: str
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class RunSettings:
     app: App
     limits: Limits = Limits()
@@ -51,6 +60,18 @@ class RunSettings:
     repeat: int = 1
     knobs: JsonObject = field(default_factory=dict)
     """Of an experiment's row. They apply to every execution under these settings."""
+    prompted: Prompted | None = None
+    variants: JsonObject = field(default_factory=dict)
+    """As the suite defines them. The `variant` knob chooses one."""
+    artifacts: tuple[str, ...] = ()
+    """Paths in the project."""
+
+    @property
+    def subject(self) -> str:
+        """What is being tested."""
+        if self.prompted:
+            return str(self.knobs.get("model", self.prompted.model))
+        return self.app.entry
 
 
 @dataclass(frozen=True, slots=True)

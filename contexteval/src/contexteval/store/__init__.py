@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Self
 
+from contexteval.store.artifacts import Artifacts
 from contexteval.store.database import Database
 from contexteval.store.diagnoses import Diagnoses
 from contexteval.store.drafts import Drafts
@@ -18,6 +19,7 @@ class Store:
         self.database = Database(path)
         self.sets = Sets(self.database)
         self.drafts = Drafts(self.database)
+        self.artifacts = Artifacts(self.database)
         self.runs = Runs(self.database)
         self.results = Results(self.database)
         self.diagnoses = Diagnoses(self.database)

@@ -41,6 +41,13 @@ CREATE TABLE runs (
     owner TEXT
 );
 
+CREATE TABLE artifacts (
+    run_id INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    content BLOB NOT NULL,
+    PRIMARY KEY (run_id, name)
+);
+
 -- A row for each case and repeat, made with the run. Its status is NULL until it has run.
 CREATE TABLE results (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -38,5 +38,6 @@ class Verdicts:
 
 def _key(case: Case, answer: str) -> str:
     """The verdict holds for as long as the question and what is expected stay the same."""
-    text = dump([case.question, sorted(case.expected), case.unanswerable, answer.strip()])
+    asked = [case.question, case.input, case.turns]
+    text = dump([asked, sorted(case.expected), case.unanswerable, case.checks, answer.strip()])
     return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Suites: cases with checks, turns and structured input, and the settings to run them with."""

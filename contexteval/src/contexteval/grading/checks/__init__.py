@@ -1,0 +1,1 @@
+"""The checks that a suite can put on a case. `table.KINDS` lists them."""
