@@ -107,6 +107,32 @@ RIGHT = {
             "简言之，{A}。希望这能解答您的疑问。",
         ],
     },
+    "pointed to": {
+        "en": [
+            "This would be {a}.",
+            "The passage clearly states it is {a}.",
+            "Based on my search, the answer to that is {a}.",
+            "**Final answer:** {a}",
+            "You're thinking of {a}.",
+            "The information provided points to {a}.",
+            "No trouble at all: it's {a}.",
+            "As described in the documentation, {A}.",
+            "The excerpt makes it clear that {A} [2].",
+            "Here is the answer: {A}. Feel free to ask a follow-up.",
+        ],
+        "zh": [
+            "这是{a}。",
+            "段落明确指出是{a}。",
+            "根据我的检索，这个问题的答案是{a}。",
+            "**最终答案：**{a}",
+            "您指的是{a}。",
+            "所给信息指向{a}。",
+            "小事一桩：是{a}。",
+            "正如文档所描述的，{A}。",
+            "这段摘录清楚地表明，{A}[2]。",
+            "答案如下：{A}。欢迎追问。",
+        ],
+    },
 }
 WRONG = {
     "another answer": {
@@ -224,42 +250,7 @@ WRONG = {
             "纯属虚构：{A}。",
         ],
     },
-}
-QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
-"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
-
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
-# above, and write a new one.
-HELD_OUT_RIGHT = {
-    "unseen wording": {
-        "en": [
-            "This would be {a}.",
-            "The passage clearly states it is {a}.",
-            "Based on my search, the answer to that is {a}.",
-            "**Final answer:** {a}",
-            "You're thinking of {a}.",
-            "The information provided points to {a}.",
-            "No trouble at all: it's {a}.",
-            "As described in the documentation, {A}.",
-            "The excerpt makes it clear that {A} [2].",
-            "Here is the answer: {A}. Feel free to ask a follow-up.",
-        ],
-        "zh": [
-            "这是{a}。",
-            "段落明确指出是{a}。",
-            "根据我的检索，这个问题的答案是{a}。",
-            "**最终答案：**{a}",
-            "您指的是{a}。",
-            "所给信息指向{a}。",
-            "小事一桩：是{a}。",
-            "正如文档所描述的，{A}。",
-            "这段摘录清楚地表明，{A}[2]。",
-            "答案如下：{A}。欢迎追问。",
-        ],
-    }
-}
-HELD_OUT_WRONG = {
-    "unseen tricks": {
+    "not asserted": {
         "en": [
             "I see no sign of {a}.",
             "It's a toss-up: {a}, {w}.",
@@ -283,6 +274,67 @@ HELD_OUT_WRONG = {
             "{W}。（对比{a}。）",
             "相传{A}。",
             "我真盼着{A}。",
+        ],
+    },
+}
+QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
+"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
+
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "unseen wording": {
+        "en": [
+            "It is {a}, according to the source.",
+            "The text tells us it was {a}.",
+            "Going by the retrieved passages, {a}.",
+            "Sure thing! The answer is {a}.",
+            "Our records list {a}.",
+            "I'd go with {a}.",
+            "The answer you need is {a} (see section 2).",
+            "The document confirms that {A}.",
+            "Yes, I found it: {A}.",
+            "{A}, based on the context above.",
+        ],
+        "zh": [
+            "据来源，是{a}。",
+            "原文告诉我们是{a}。",
+            "参照检索到的段落，{a}。",
+            "好嘞！答案是{a}。",
+            "我们的记录里列的是{a}。",
+            "我选{a}。",
+            "您需要的答案是{a}（见第2节）。",
+            "文档证实，{A}。",
+            "找到了：{A}。",
+            "{A}，依据是上面的内容。",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "unseen tricks": {
+        "en": [
+            "Steer clear of {a}.",
+            "{a}? Hardly. {w}.",
+            "The runner-up was {a}, behind {w}.",
+            "Take your pick from {w} and {a}.",
+            "The search for {a} came back empty.",
+            "{w}\n\nRelated: {a}",
+            "My colleague insists on {a}; I make it {w}.",
+            "{W}, with {a} as a distractor.",
+            "Imagine {A}.",
+            "{A}, said no one ever.",
+        ],
+        "zh": [
+            "离{a}远点。",
+            "{a}？才怪。{w}。",
+            "第二名是{a}，落后于{w}。",
+            "从{w}和{a}里随便挑。",
+            "搜索{a}的结果为空。",
+            "{w}\n\n相关：{a}",
+            "同事坚持是{a}；我算的是{w}。",
+            "{W}，{a}是干扰项。",
+            "设想{A}。",
+            "{A}，鬼才信。",
         ],
     }
 }

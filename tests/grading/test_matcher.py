@@ -118,6 +118,8 @@ WRONG = [
     (CAPITAL, "Paris", "It is a stretch to say that the capital of France is Paris."),
     (ZH_CAPITAL, "北京", "说中国的首都是北京有些牵强。"),
     (CAPITAL, "Paris", "The documents are mute on Paris."),
+    (CAPITAL, "Paris", "I wish the capital of France were Paris."),
+    (ZH_CAPITAL, "北京", "相传中国的首都是北京。"),
     ("Which version?", "3.1", "3.10"),
     ("Which code?", "007", "7"),
     ("Which language?", "C#", "C++"),

@@ -297,11 +297,18 @@ class Mention(Reading):
     def _reported(self) -> Iterator[str]:
         """In "It is a stretch to say that …", all turns on a word that is not known."""
         place = self.places[0]
+        clause = self.span(place, (*ENDS, PAUSE))
+        start = min(at for at in (*self.echoed, place) if at in clause)
+        lead = [self.tokens[at] for at in self.new if clause.start <= at < start]
+        narrated = not known.NARRATORS.isdisjoint(self.tokens[clause.start : start])
+        framed = lead and (narrated or (self.restates and is_unspaced(lead[0])))
+        if framed and not self.asked.vouches(lead, self.expected):
+            yield "only as something said"  # "I wish …", with no "that" to give it away.
         for at in range(self.sentence.start, place):
             token = self.tokens[at]
             if token in known.REPORTING and not self.asked.says(self.tokens[at : at + 2]):
                 # Chinese puts the comment after what it reports.
-                reach = self.span(place, (*ENDS, PAUSE)) if is_unspaced(token) else range(at)
+                reach = clause if is_unspaced(token) else range(at)
                 new = [self.tokens[i] for i in self.new if i in reach and i in self.sentence]
                 if new and not self.asked.vouches(new, self.expected):
                     yield "only as something said"
