@@ -2,6 +2,7 @@
 
 Two processes, one with hooks and one without, take turns at the same calls against loopback
 servers in this one. The hooked one encodes each event and writes it out, as a worker does.
+Times are those of each side's best round, since a busy machine inflates even CPU time.
 """
 
 import contextlib
@@ -105,16 +106,17 @@ def cpu_ms(name, url, hooked):
 
 def main():
     process = functools.partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
-    print(f"{'CPU ms per call, medians':40}{'plain':>8}{'added':>8}{'ratio':>8}")
+    print(f"{'CPU ms per call':40}{'plain':>8}{'added':>8}{'ratio':>8}{'median ratio':>14}")
     with Provider(REPLY) as server, process() as without, process() as within:
         for name in WORKLOADS:
-            plain, added = [], []
+            plain, hooked = [], []
             for _ in range(ROUNDS):
                 plain.append(without.submit(cpu_ms, name, server.url, False).result())
-                added.append(within.submit(cpu_ms, name, server.url, True).result() - plain[-1])
+                hooked.append(within.submit(cpu_ms, name, server.url, True).result())
                 server.requests.clear()
-            base, more = statistics.median(plain), statistics.median(added)
-            print(f"{name:40}{base:8.2f}{more:8.2f}{1 + more / base:8.2f}")
+            base, best = min(plain), min(hooked)
+            typical = statistics.median(hooked) / statistics.median(plain)
+            print(f"{name:40}{base:8.2f}{best - base:8.2f}{best / base:8.2f}{typical:14.2f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import gzip
 import json
 import os
@@ -19,7 +20,7 @@ from contexteval_worker.hooks.models import prompts, replies
 from contexteval_worker.recorder import Halted
 from support.hooked import case
 from support.model_calls import CHAT, MESSAGE, SYSTEM, TEXT, USER, WAYS, call, client, run
-from support.providers import Error, Reply, Response, in_turn, rate_limit
+from support.providers import Error, Provider, Reply, Response, in_turn, rate_limit
 
 pytestmark = pytest.mark.usefixtures("outside")
 
@@ -187,6 +188,21 @@ def test_a_prompt_that_the_provider_completes_is_marked_as_incomplete(model, hel
         client("openai", model.url).responses.create(model="m", input=USER, **held)
     assert "the trace cannot show" in events.notes[0]
     assert events.calls[0].reply.text == "Thirty days."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_cloud_client_that_moves_the_call_to_its_own_path(stream):
+    class Vertex(Provider):
+        def respond(self, request):
+            return super().respond(dataclasses.replace(request, path="/messages"))
+
+    with Vertex("Thirty days.") as server, case() as events:
+        sdk = anthropic.AnthropicVertex(
+            region="r", project_id="p", access_token="t", base_url=server.url
+        )
+        list(sdk.messages.create(**MESSAGE, stream=stream))
+    assert "awPredict" in server.requests[0].path
+    assert [(it.model, it.reply.text) for it in events.calls] == [("m", "Thirty days.")]
 
 
 def test_embeddings_outside_any_case_are_still_counted(model, outside):

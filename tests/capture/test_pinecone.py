@@ -156,6 +156,18 @@ def test_the_reranker_is_a_later_stage_and_its_indexes_stay_true(outside, index,
     assert texts[result.data[0].index] == result.data[0].document["text"] == FACTS["refund"]
 
 
+@pytest.mark.skipif(pinecone.__version__.startswith(("7.", "8.")), reason="they do not use httpx")
+def test_embeddings_count_toward_spend(outside, server, client):
+    async def embed_async():
+        async with pinecone.PineconeAsyncio(api_key="k", host=server.url) as client:
+            await client.inference.embed(model="e", inputs=["three short words"])
+
+    with case() as events:
+        client.inference.embed(model="e", inputs=["two words"])
+        asyncio.run(embed_async())
+    assert [call.reply.usage.input_tokens for call in events.calls] == [2, 3]
+
+
 def test_writes_are_reported(outside, index, client):
     with case() as events:
         index.upsert(vectors=[("a", [0.5, 0.5])])

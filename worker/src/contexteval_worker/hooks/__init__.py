@@ -53,6 +53,7 @@ HOOKS = (
         "llama_index.core.postprocessor.types",
         "retrieval.llama_index:patch_postprocessors",
     ),
+    Hook("pinecone", "pinecone._internal.http_client", "models.over_httpx:patch_pinecone"),
     # Pinecone loads lazily, so each defining module is named: today's, then those of version 7.
     *_pinecone("patch_index", "index", "async_client.async_index", "grpc"),
     *_pinecone("patch_documents", "client.documents", "async_client.documents"),

@@ -1,5 +1,6 @@
 """One model call, from the app's request to the last byte of the reply."""
 
+import functools
 import hashlib
 import json
 import re
@@ -33,10 +34,13 @@ _ENDPOINT = re.compile(
     r"|embeddings|embed|embedContent|batchEmbedContents|feature-extraction)/?$"
 )
 
+_GO_AHEAD = Directive()
+
 under_way: ContextVar["Exchange | None"] = ContextVar("contexteval_exchange", default=None)
 """Lets the HTTP layer serve an SDK's call, and not record it a second time."""
 
 
+@functools.lru_cache(maxsize=256)
 def api_at(path: str) -> str | None:
     found = _ENDPOINT.search(path.partition("?")[0])
     return _APIS.get(found[1], "embeddings") if found else None
@@ -44,7 +48,7 @@ def api_at(path: str) -> str | None:
 
 def is_model_request(api: str, body: object) -> bool:
     """Other services have such paths too: a chat app's `/messages`, for one."""
-    if not isinstance(body, Mapping):
+    if not isinstance(body, dict):
         return False
     if api == "embeddings":
         return prompts.embedded_in(body) is not None
@@ -81,7 +85,7 @@ class Exchange:
     def __init__(self, mode: Mode, provider: str, api: str, url: str, body: Body) -> None:
         self.mode = mode
         self.recorder = ownership.attribute("embedding" if api == "embeddings" else "model call")
-        self.directive = Directive()
+        self.directive = _GO_AHEAD
         self.in_transport = False
         self._provider, self._api, self._url, self._body = provider, api, url, body
         self._seq = self.recorder.next_seq()
@@ -184,7 +188,7 @@ class Exchange:
             messages=prompts.messages_of(self._api, body),
             tools=prompts.tools_of(body),
             params=prompts.params_of(self._api, body),
-            host=urlsplit(self._url).netloc.rpartition("@")[2],
+            host=_host_of(self._url),
             started_ms=self.recorder.now_ms(),
         )
 
@@ -197,24 +201,23 @@ class Exchange:
         if not self._unfinished.acquire(blocking=False) or self._call is None:
             return
         self.recorder.forget(self._finish)
-        reply = ModelReply(
-            self._seq, error=self._error, latency_ms=self._ms_to(time.perf_counter())
-        )
+        reply, latency_ms = None, self._ms_to(time.perf_counter())
         with Guard(self.recorder, "read a model's reply"):
             if self._download:
-                reply = self._read(reply, self._call, self._download)
+                reply = self._read(self._call, self._download, latency_ms)
             elif not self._error:
                 raise ValueError("the SDK did not fetch it through httpx")
+        reply = reply or ModelReply(self._seq, error=self._error, latency_ms=latency_ms)
         runtime.emit(self.recorder, reply)
 
-    def _read(self, reply: ModelReply, call: ModelCall, download: Download) -> ModelReply:
+    def _read(self, call: ModelCall, download: Download, latency_ms: float) -> ModelReply:
         pieces = list(download.decode(download.pieces) if download.decode else download.pieces)
-        body = b"".join(piece for _, piece in pieces)
+        body = b"".join([piece for _, piece in pieces])
         reading = replies.read(self._api, body, download.ended)
-        error = reply.error or reading.error or download.error
+        error = self._error or reading.error or download.error
         reused = self.directive.recorded is not None
         if self.directive.keep and call.key and reading.complete and not (error or reused):
-            kept = RawReply(call.key, download.content_type, body, reply.latency_ms)
+            kept = RawReply(call.key, download.content_type, body, latency_ms)
             runtime.emit(self.recorder, kept)
         first = _time_of(reading.first_token_at, pieces)
         cut = None if reading.complete or error else "closed_early"
@@ -226,7 +229,7 @@ class Exchange:
             model=reading.model,
             usage=self._usage(call, reading),
             error=error,
-            latency_ms=reply.latency_ms,
+            latency_ms=latency_ms,
             first_token_ms=None if first is None else self._ms_to(first),
             reused=reused,
         )
@@ -247,6 +250,11 @@ class Exchange:
             json.dumps(call.tools, ensure_ascii=False) if call.tools else None,
         ]
         return Usage(replies.estimate_tokens(given), made, estimated=True)
+
+
+@functools.lru_cache(maxsize=64)
+def _host_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def _model_in(url: str) -> str:

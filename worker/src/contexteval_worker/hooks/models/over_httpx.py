@@ -8,6 +8,7 @@ import contextlib
 import functools
 import re
 from collections.abc import AsyncIterator, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import wrapt
@@ -36,6 +37,19 @@ def patch(httpx: Any) -> None:
 
     for client, kind in ((httpx.Client, copier), (httpx.AsyncClient, async_copier)):
         wrapt.wrap_function_wrapper(client, "_transport_for_url", functools.partial(choose, kind))
+
+
+def patch_pinecone(module: Any) -> None:
+    """Its blocking client goes past httpx's, straight to a transport of its own."""
+    copier = type("ResponseStream", (_Copier, module.httpx.SyncByteStream), {})
+
+    def handle(wrapped: Any, transport: Any, args: Any, kwargs: Any) -> Any:
+        if not (runtime.state.recording and args and api_at(args[0].url.path)):
+            return wrapped(*args, **kwargs)
+        inner = SimpleNamespace(handle_request=wrapped)
+        return _Transport(module.httpx, copier, inner).handle_request(args[0])
+
+    wrapt.wrap_function_wrapper(module._RetryTransport, "handle_request", handle)
 
 
 class _Transport:

@@ -1,9 +1,9 @@
 """Read a request body in each wire format, and write new message texts back into it."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from contexteval_protocol.codec import plain
 from contexteval_protocol.trace import JsonObject, Message, ToolCall
@@ -16,18 +16,20 @@ _CONTENT = frozenset(
     {"model", "messages", "system", "instructions", "input", "prompt", "tools", "functions"}
 )
 _EMBEDDED = ("input", "inputs", "texts", "prompt", "content", "requests")
-_CREDENTIAL = re.compile(r"(api_?key|authorization|headers|password|secret|_token)$", re.IGNORECASE)
+_CREDENTIALS = ("api_key", "apikey", "authorization", "headers", "password", "secret", "_token")
 _SCHEMAS = frozenset({"parameters", "input_schema", "schema"})
 
 
-class _Part(NamedTuple):
+@dataclass(slots=True)
+class _Part:
     text: str
     path: Path
     block: Path | None = None
     """What to remove if the text goes. Providers refuse an empty text block."""
 
 
-class _Entry(NamedTuple):
+@dataclass(slots=True)
+class _Entry:
     role: str
     parts: Sequence[_Part]
     tool_calls: tuple[ToolCall, ...] = ()
@@ -35,25 +37,30 @@ class _Entry(NamedTuple):
 
     @property
     def text(self) -> str:
-        return _JOIN.join(part.text for part in self.parts)
+        return (
+            self.parts[0].text if len(self.parts) == 1 else _JOIN.join(p.text for p in self.parts)
+        )
 
 
 def messages_of(api: str, body: Body) -> tuple[Message, ...]:
     return tuple(
-        Message(entry.role, entry.text, entry.tool_calls, entry.tool_call_id)
-        for entry in _entries(api, body)
+        [Message(it.role, it.text, it.tool_calls, it.tool_call_id) for it in _entries(api, body)]
     )
 
 
 def tools_of(body: Body) -> tuple[JsonObject, ...]:
-    tools = body.get("tools") or body.get("functions") or ()
+    if not (tools := body.get("tools") or body.get("functions")):
+        return ()
     return tuple(_scrubbed(plain(tool)) for tool in tools if isinstance(tool, Mapping))
 
 
 def params_of(api: str, body: Body) -> JsonObject:
     content = {"model", *_EMBEDDED} if api == "embeddings" else _CONTENT
-    params: JsonObject = _scrubbed(plain({k: v for k, v in body.items() if k not in content}))
-    return params
+    return {
+        name: value if type(value) in (str, bool) else _scrubbed(plain(value))
+        for name, value in body.items()
+        if name not in content and not _is_credential(name)
+    }
 
 
 def held_by_server(body: Body) -> str | None:
@@ -190,7 +197,7 @@ def _block(block: Any, path: Path) -> list[_Part]:
         inner = _parts(source.get("content"), (*path, "source", "content"))
     else:
         inner = _parts(block.get("content"), (*path, "content"))
-    return [inner[0]._replace(block=path)] if len(inner) == 1 else inner
+    return [replace(inner[0], block=path)] if len(inner) == 1 else inner
 
 
 def _id(item: Body, name: str) -> str | None:
@@ -235,5 +242,9 @@ def _scrubbed(value: Any) -> Any:
     return {
         name: item if name in _SCHEMAS else _scrubbed(item)
         for name, item in value.items()
-        if not _CREDENTIAL.search(name)
+        if not _is_credential(name)
     }
+
+
+def _is_credential(name: str) -> bool:
+    return name.lower().endswith(_CREDENTIALS)

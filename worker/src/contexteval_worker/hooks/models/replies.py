@@ -74,8 +74,8 @@ def read(api: str, body: bytes, ended: bool) -> Reading:
 
 
 def usage_of(api: str, counts: dict[str, Any]) -> Usage | None:
-    def count(source: Any, *names: str) -> int:
-        return next((int(source[name]) for name in names if source and source.get(name)), 0)
+    def count(source: Any, name: str, other_name: str = "") -> int:
+        return int(source.get(name) or source.get(other_name) or 0) if source else 0
 
     inputs = count(counts, "prompt_tokens", "input_tokens")
     outputs = count(counts, "completion_tokens", "output_tokens")

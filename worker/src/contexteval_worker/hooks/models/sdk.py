@@ -2,7 +2,6 @@
 
 import copy
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import wrapt
@@ -46,15 +45,20 @@ def _request(provider: str, mode: Mode, wrapped: Any, client: Any, args: Any, kw
 
 def _exchange(provider: str, mode: Mode, client: Any, options: Any) -> Exchange | None:
     api = api_at(options.url)
-    if api is None or options.method.lower() != "post":
+    body = options.json_data
+    if api is None or not isinstance(body, dict):
         return None
-    if not isinstance(options.json_data, Mapping):
-        return None
-    merged = {**options.json_data, **(options.extra_json or {})}
+    merged = body | dict(options.extra_json) if options.extra_json else body
     body = {k: v for k, v in merged.items() if type(v).__name__ not in ("Omit", "NotGiven")}
     if not is_model_request(api, body):
         return None
-    if any(base.__name__ == "BaseAzureClient" for base in type(client).__mro__):
-        provider = "azure"
-    url = str(client.base_url).rstrip("/") + "/" + options.url.lstrip("/")
+    # A URL object hashes by formatting itself, which is the cost to be saved. Its parts do not.
+    base = getattr(client.base_url, "_uri_reference", client.base_url)
+    provider, url = _destination(provider, client.__class__, base, options.url)
     return Exchange(mode, provider, api, url, body)
+
+
+@functools.lru_cache(maxsize=64)
+def _destination(provider: str, client: type, base: object, path: str) -> tuple[str, str]:
+    is_azure = any(kind.__name__ == "BaseAzureClient" for kind in client.__mro__)
+    return "azure" if is_azure else provider, f"{str(base).rstrip('/')}/{path.lstrip('/')}"
