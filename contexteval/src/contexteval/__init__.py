@@ -7,12 +7,22 @@ import importlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from contexteval.api.calls import diagnose, evaluate
+    from contexteval.api.results import CaseResult, RunResult
+    from contexteval.errors import UserError
+    from contexteval.chunking import Chunking
     from contexteval_worker.hooks.custom import retriever
     from contexteval_worker.spans import attach, record_tool_call, step
 
-__all__ = ["attach", "record_tool_call", "retriever", "step"]
+__all__ = ["CaseResult", "RunResult", "UserError", "diagnose", "evaluate", "Chunking", "attach", "record_tool_call", "retriever", "step"]
 
 _HOMES = {
+    "CaseResult": "contexteval.api.results",
+    "RunResult": "contexteval.api.results",
+    "UserError": "contexteval.errors",
+    "diagnose": "contexteval.api.calls",
+    "evaluate": "contexteval.api.calls",
+    "Chunking": "contexteval.chunking",
     "attach": "contexteval_worker.spans",
     "record_tool_call": "contexteval_worker.spans",
     "step": "contexteval_worker.spans",

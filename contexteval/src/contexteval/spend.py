@@ -1,6 +1,8 @@
 """Count what a command spends, and hold it to `--max-cost` and `--max-calls`."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,6 +11,19 @@ from contexteval.prices import Price, cost_of
 from contexteval.records.runs import Bill, Spend
 from contexteval_protocol.trace import ModelCall
 
+_judge_tab: ContextVar[list[Spend] | None] = ContextVar("judge_tab", default=None)
+
+
+@contextlib.contextmanager
+def judge_tab() -> Iterator[list[Spend]]:
+    """Collects the judge's calls for this task alone, where several share a meter."""
+    tab: list[Spend] = []
+    token = _judge_tab.set(tab)
+    try:
+        yield tab
+    finally:
+        _judge_tab.reset(token)
+
 
 @dataclass(frozen=True, slots=True)
 class Budget:
@@ -16,10 +31,20 @@ class Budget:
 
     max_cost: float | None = None
     max_calls: int | None = None
+    allows_unpriced: bool = False
+    """Calls of unknown price count only toward `max_calls`. Otherwise they end the work."""
 
     @property
     def limited(self) -> bool:
         return self.max_cost is not None or self.max_calls is not None
+
+    def less(self, spent: Spend) -> "Budget":
+        cost, calls = self.max_cost, self.max_calls
+        return replace(
+            self,
+            max_cost=None if cost is None else max(0.0, cost - spent.priced_cost),
+            max_calls=None if calls is None else max(0, calls - spent.calls),
+        )
 
 
 class Meter:
@@ -40,7 +65,7 @@ class Meter:
         max_cost, max_calls = self.budget.max_cost, self.budget.max_calls
         if max_calls is not None and self._admitted >= max_calls:
             raise self.limit_reached(Spend(calls=max_calls + 1))
-        if max_cost is not None and self._unpriced_model is not None:
+        if max_cost is not None and self._unpriced_model and not self.budget.allows_unpriced:
             raise LimitReached(
                 f"--max-cost cannot be kept, because the price of {self._unpriced_model!r} is "
                 "unknown. Add it under [prices] in the config, or use --max-calls."
@@ -78,6 +103,8 @@ class Meter:
         if call.reply and call.reply.usage and call.reply.cost is None:
             self._unpriced_model = call.model
         more = Bill(app=spend) if account == "app" else Bill(judge=spend)
+        if account == "judge" and (tab := _judge_tab.get()) is not None:
+            tab.append(spend)
         self.bill += more
         self._unbilled += more
         return call

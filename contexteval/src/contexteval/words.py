@@ -13,6 +13,11 @@ def money(dollars: float | None) -> str:
     return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
 
 
+def points(change: float) -> str:
+    """A change in a share, in percentage points."""
+    return f"{100 * change:+z.0f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"

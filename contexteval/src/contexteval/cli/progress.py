@@ -20,7 +20,11 @@ _SLOW_CASE_S = 5
 
 @contextlib.asynccontextmanager
 async def open_session(
-    project: Project, store: Store, settings: RunSettings, budget: Budget
+    project: Project,
+    store: Store,
+    settings: RunSettings,
+    budget: Budget,
+    rerankers: tuple[str, ...] = (),
 ) -> AsyncIterator[Session]:
     told: set[str] = set()
 
@@ -30,7 +34,7 @@ async def open_session(
             _clear_line()
             terminal.note(message)
 
-    session = Session(project, store, settings, budget, notify)
+    session = Session(project, store, settings, budget, notify, rerankers)
     try:
         async with session, showing(lambda: _describe(session)):
             yield session

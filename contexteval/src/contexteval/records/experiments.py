@@ -102,6 +102,10 @@ class Reading:
     saved: Spend = Spend()
     searches: int = 0
     calls: int = 0
+    top_k: int | None = None
+    """What the search asked for. None unless there was just one, with a count."""
+    depth: int = 0
+    """The lowest rank, in that search, of a chunk in a prompt."""
     handed: str = ""
     """A digest of the chunks that the app was handed."""
     context: str = ""

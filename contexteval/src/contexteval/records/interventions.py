@@ -1,7 +1,9 @@
 """What may be changed while a case runs. Replays and experiment rows subclass `Intervention`."""
 
+from collections.abc import Awaitable, Callable
+
 from contexteval_protocol.messages import Context, Directive, Plan, RawReply
-from contexteval_protocol.trace import ModelCall, Retrieval
+from contexteval_protocol.trace import ModelCall, Retrieval, Trace
 
 
 class Intervention:
@@ -11,6 +13,10 @@ class Intervention:
     """
 
     plan: Plan = Plan()
+
+    async def carry_out(self, run: Callable[[], Awaitable[Trace]]) -> Trace:
+        """`run` executes the case under this. Override to amend the trace, or to clean up."""
+        return await run()
 
     def begin(self) -> None:
         """Forget any earlier attempt: a case is rerun when a neighbour kills its worker."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from contexteval.errors import UserError
-from contexteval.records.cases import Outcome
+from contexteval.records.cases import Case, Outcome
 from contexteval.records.experiments import Conclusion, Design, Experiment, Phase, Reading, Sample
 from contexteval.records.runs import Run, RunSettings, RunStatus
 from contexteval.store.database import Database, dump, load, now
@@ -74,10 +74,11 @@ class Experiments:
         sql = "SELECT DISTINCT case_id FROM results WHERE run_id = ? ORDER BY 1"
         return [case for (case,) in self._db.rows(sql, run_id)]
 
-    def names(self, cases: Iterable[int]) -> dict[str, int]:
-        """The row id for each case id."""
-        sql = "SELECT name, cases.id FROM json_each(?) JOIN cases ON cases.id = value ORDER BY 2"
-        return dict(self._db.rows(sql, json.dumps(list(cases))))
+    def cases(self, rows: Iterable[int]) -> dict[str, tuple[int, Case]]:
+        """By case id, each with its row id."""
+        sql = "SELECT cases.id, data FROM json_each(?) JOIN cases ON cases.id = value ORDER BY 1"
+        found = ((row, load(Case, data)) for row, data in self._db.rows(sql, json.dumps([*rows])))
+        return {case.id: (row, case) for row, case in found}
 
     def save(self, result_id: int, outcome: Outcome, reading: Reading) -> None:
         with self._db.transaction() as db:

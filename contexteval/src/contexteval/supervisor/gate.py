@@ -47,8 +47,9 @@ class Gate:
         directive = await intervention.on_call(call) if intervention.plan.ask_calls else Directive()
         if directive.halt or directive.recorded or directive.overrides or directive.texts:
             return directive
-        if attempt.cold and not call.generates and not directive.keep:
-            return self._taped(call, first)  # Some apps index their corpus on the first question.
+        if attempt.cold and not call.generates:
+            taped = self._taped(call, first)  # Some apps index their corpus on the first question.
+            return replace(taped, keep=taped.keep or directive.keep)
         self.meter.admit_call()
         return directive
 

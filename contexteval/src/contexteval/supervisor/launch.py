@@ -23,6 +23,7 @@ class PoolSpec:
     limits: Limits = Limits()
     env: Mapping[str, str] = field(default_factory=dict)
     chunking: JsonObject | None = None
+    rerankers: tuple[str, ...] = ()
 
     @property
     def directory(self) -> Path:
@@ -38,7 +39,7 @@ class PoolSpec:
             {name: _folder_of(name) for name in names}
             for names in (
                 ("contexteval", "contexteval_worker", "contexteval_protocol"),
-                ("msgpack", "wrapt"),
+                ("msgpack", "semantic_text_splitter", "wrapt"),
             )
         ]
         return {**os.environ, **self.env, "CONTEXTEVAL_WORKER": json.dumps(lent)}
