@@ -9,12 +9,23 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contexteval.api.calls import diagnose, evaluate
     from contexteval.api.results import CaseResult, RunResult
-    from contexteval.errors import UserError
     from contexteval.chunking import Chunking
+    from contexteval.errors import UserError
     from contexteval_worker.hooks.custom import retriever
     from contexteval_worker.spans import attach, record_tool_call, step
 
-__all__ = ["CaseResult", "RunResult", "UserError", "diagnose", "evaluate", "Chunking", "attach", "record_tool_call", "retriever", "step"]
+__all__ = [
+    "CaseResult",
+    "Chunking",
+    "RunResult",
+    "UserError",
+    "attach",
+    "diagnose",
+    "evaluate",
+    "record_tool_call",
+    "retriever",
+    "step",
+]
 
 _HOMES = {
     "CaseResult": "contexteval.api.results",

@@ -21,8 +21,8 @@ class Project:
         return next((Project(up) for up in (here, *here.parents) if (up / FOLDER).is_dir()), None)
 
     @staticmethod
-    def find() -> "Project":
-        if project := Project.nearest():
+    def find(start: Path | None = None) -> "Project":
+        if project := Project.nearest(start):
             return project
         raise UserError(
             f"No {FOLDER} folder here or above. Start with `contexteval init`, or with "

@@ -153,6 +153,14 @@ class Attachment:
     url: str
     """The content, as a base64 `data:` URL."""
 
+    @property
+    def media_type(self) -> str:
+        return self.url[len("data:") : self.url.rindex(";base64,")]
+
+    @property
+    def size(self) -> int:
+        return len(self.url.rpartition(",")[2].rstrip("=")) * 3 // 4
+
 
 @dataclass(frozen=True, slots=True)
 class Note:

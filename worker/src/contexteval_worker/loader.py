@@ -15,6 +15,20 @@ class BadEntry(Exception):
     """The name does not lead to a function. No traceback would help."""
 
 
+class _StopImport(BaseException):
+    def __init__(self) -> None:
+        self.modules = dict(sys.modules)  # Python forgets a module whose import does not end.
+
+
+_importing: list[str] = []
+
+
+def stop_importing() -> None:
+    """For `evaluate` to call. A script with no `__main__` guard is imported up to that line."""
+    if _importing:
+        raise _StopImport
+
+
 def locate(target: str) -> tuple[str, list[str]]:
     """The module that `pkg.module` or `path/file.py` names, and the folders to import from."""
     here = os.getcwd()
@@ -37,8 +51,11 @@ def load_module(target: str) -> ModuleType:
     if added := [folder for folder in folders if folder not in sys.path[: len(folders)]]:
         _yield_names_to(added)
         sys.path[:0] = added
+    _importing.append(name)
     try:
         return importlib.import_module(name)
+    except _StopImport as stop:
+        return sys.modules.setdefault(name, stop.modules[name])
     except ModuleNotFoundError as error:
         if error.name and f"{name}.".startswith(f"{error.name}."):
             raise BadEntry(
@@ -46,6 +63,8 @@ def load_module(target: str) -> ModuleType:
                 "or name its file, as in path/app.py:answer."
             ) from None
         raise
+    finally:
+        _importing.pop()
 
 
 @functools.cache
@@ -58,7 +77,10 @@ def resolve(spec: str) -> Callable[..., Any]:
             public = [it for it in dir(found) if it[0] != "_" and callable(getattr(found, it, 0))]
             close = difflib.get_close_matches(name, public) or public[:8]
             hint = f" Did you mean {' or '.join(close)}?" if close else ""
-            raise BadEntry(f"{target} has no {path!r}.{hint}")
+            raise BadEntry(
+                f"{target} has no {path!r}.{hint} A worker imports the file, so it sees only what "
+                "is defined at the top level, outside any `__main__` guard."
+            )
         found = getattr(found, name)
     if not callable(found):
         raise BadEntry(

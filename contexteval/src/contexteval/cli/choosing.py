@@ -1,4 +1,4 @@
-"""Turn the flags of `options.choice` into a choice of stored cases."""
+"""Turn a command's app or suite, and the flags of `options.choice`, into work to do."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,10 +6,32 @@ from typing import Any
 import click
 
 from contexteval.cli.options import take
-from contexteval.commands.planning import Choice
+from contexteval.commands.planning import Choice, RunPlan, plan_run
+from contexteval.commands.settings import Overrides
+from contexteval.commands.targets import is_suite, settings_for
 from contexteval.project import Project
 from contexteval.report.terminal import note
 from contexteval.store import Store
+
+
+def chosen_plan(project: Project, store: Store, flags: dict[str, Any]) -> RunPlan:
+    """The app and the cases, for `run`, `experiment` and `compare` alike."""
+    overrides = take(Overrides, flags)
+    if not is_suite(overrides.entry):
+        settings, _ = settings_for(project, store, overrides, Choice(), note)
+        plan = plan_run(store, settings, chosen_cases(project, store, flags))
+        return replace(plan, remembers_app=True)
+    if flags["cases"] or flags["mapping"]:
+        raise click.UsageError("A suite brings its own cases. Leave out --cases and --map.")
+    choice, encoding = take(Choice, flags), flags["encoding"]
+    return plan_run(store, *settings_for(project, store, overrides, choice, note, encoding))
+
+
+def project_for(flags: dict[str, Any]) -> Project:
+    """Cases given on the command line need no earlier step."""
+    return (
+        Project.find_or_create() if flags["cases"] or is_suite(flags["entry"]) else Project.find()
+    )
 
 
 def chosen_cases(project: Project, store: Store, flags: dict[str, Any]) -> Choice:

@@ -13,6 +13,7 @@ from contexteval.commands.diagnose import (
     diagnosis_settings,
     estimate_diagnosis,
     summarise_run,
+    tools_replayed,
 )
 from contexteval.commands.settings import Overrides
 from contexteval.errors import LimitReached, UserError
@@ -56,17 +57,18 @@ def command(run_id: int | None, yes: bool, as_json: bool, **flags: Any) -> None:
     with Store(project.database_path) as store:
         run = store.runs.get(run_id)
         settings = diagnosis_settings(project, run, options.take(Overrides, flags))
-        resume = f"Continue with `contexteval diagnose --run {run.id}`."
         if estimate := estimate_diagnosis(project, store, run, settings, choices):
+            if tools := tools_replayed(store, run, choices):
+                note(f"Replays repeat the agent's actions. It may call again: {', '.join(tools)}.")
             confirm_estimate(estimate, yes)
             budget = options.take(Budget, flags)
             try:
                 asyncio.run(_diagnose(project, store, run, settings, budget, choices))
             except LimitReached as error:
                 _print(store, run, as_json)
-                raise UserError(f"{error} {resume}") from error
+                raise UserError(f"{error} {_how_to_resume(run, choices)}") from error
             except KeyboardInterrupt:
-                note(f"Labels and replays so far are stored. {resume}")
+                note(f"Labels and replays so far are stored. {_how_to_resume(run, choices)}")
                 raise
         elif store.runs.tally(run.id).failed:
             note("Every failure has its label. Add --force to diagnose them again.")
@@ -85,6 +87,13 @@ async def _diagnose(
 ) -> None:
     async with open_session(project, store, settings, budget) as session:
         await diagnose_run(session, run, choices)
+
+
+def _how_to_resume(run: Run, choices: DiagnoseOptions) -> str:
+    """With the same flags, but for --force, which would discard what is stored."""
+    flags = f" --samples {choices.samples}" if choices.samples else ""
+    flags += " --no-culprits" * (not choices.culprits) + " --audit-passes" * choices.audit_passes
+    return f"Continue with `contexteval diagnose --run {run.id}{flags}`."
 
 
 def _print(store: Store, run: Run, as_json: bool) -> None:

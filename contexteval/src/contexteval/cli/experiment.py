@@ -4,6 +4,7 @@ import click
 
 from contexteval.cli import options
 from contexteval.cli.experimenting import run_rows, shared_options
+from contexteval.commands.targets import is_suite
 from contexteval.experiments.knobs import combinations
 
 
@@ -22,9 +23,14 @@ def command(arguments: tuple[str, ...], **flags: Any) -> None:
     compress                    the sentences to keep of each chunk
     chunk_size, overlap, title  passed to the app's build(chunking)
     model, temperature          set in the app's model calls
+    variant                     one of the variants of a suite, given as APP
     env.NAME                    an environment variable for the app
     """
-    named = bool(arguments) and "=" not in arguments[0] and arguments[0].count(":") > 0
+    named = (
+        bool(arguments)
+        and "=" not in arguments[0]
+        and (":" in arguments[0] or is_suite(arguments[0]))
+    )
     flags["entry"], knobs = (arguments[0], arguments[1:]) if named else (None, arguments)
     if knobs and (flags["resume"] or flags["show"] is not None):
         raise click.UsageError("--resume and --show use the knobs that were stored. Give none.")

@@ -34,8 +34,13 @@ def _url(_: click.Context, __: click.Parameter, value: str | None) -> str | None
 @click.option("--model", metavar="NAME", help="The judge. Default: a cheap one.")
 @click.option("--base-url", metavar="URL", callback=_url, help="A compatible server, or Azure's.")
 @click.option("--app", "entry", metavar="APP", help="module:function or file.py:function.")
+@click.option("--suite", is_flag=True, help="Also write a starter suite, suite.yaml.")
 def command(
-    provider: Provider | None, model: str | None, base_url: str | None, entry: str | None
+    provider: Provider | None,
+    model: str | None,
+    base_url: str | None,
+    entry: str | None,
+    suite: bool,
 ) -> None:
     """Create .contexteval/ here. Run again, it changes only the settings that you give."""
     if entry:
@@ -65,10 +70,25 @@ def command(
     elif guessing and found.entries:
         out(f"Likely entry points: {likely_entries(found)}.")
     print_discovery(found)
+    if suite:
+        _write_starter(entry or config.app.entry, judge)
+        return
     likely = found.entries[0].name if found.entries else "app:answer"
     entry = entry or config.app.entry or likely
     out(f"Next: contexteval check {entry}")
     out(f"Then: contexteval run {entry} --cases FILE")
+
+
+def _write_starter(entry: str, judge: JudgeSettings) -> None:
+    from contexteval.cases.suites.starter import starter_suite
+    from contexteval.judge.models import default_model, model_of
+
+    if (path := Path("suite.yaml")).exists():
+        out(f"{path} exists, and was left as it is.")
+    else:
+        model = model_of(judge) or default_model("openai")
+        path.write_text(starter_suite(entry, model or ""), encoding="utf-8")
+    out(f"Next: contexteval run {path}")
 
 
 def _chosen_judge(

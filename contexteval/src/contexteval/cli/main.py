@@ -25,6 +25,8 @@ COMMANDS = {
     "grade": "Grade a run again without running the app, or overrule a grade.",
     "runs": "List the runs.",
     "show": "Show a run, or one of its cases.",
+    "schema": "Print the JSON Schema of a suite.",
+    "mcp": "Serve runs and diagnoses to a coding agent.",
 }
 """Each is `command` in the module of that name. The summaries are here to keep --help quick."""
 

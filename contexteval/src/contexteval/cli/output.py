@@ -15,7 +15,15 @@ def print_json(document: object) -> None:
 
 def print_run_json(store: Store, run_id: int, **more: object) -> None:
     run, tally = store.runs.get(run_id), store.runs.tally(run_id)
-    _print(run_json(run, tally, store.results.of_run(run_id), **more))
+    _print(
+        run_json(
+            run,
+            tally,
+            store.results.of_run(run_id),
+            artifacts=list(store.artifacts.sizes(run_id)),
+            **more,
+        )
+    )
 
 
 def _print(pieces: Iterable[str]) -> None:

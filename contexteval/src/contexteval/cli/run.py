@@ -4,14 +4,15 @@ from typing import Any
 import click
 
 from contexteval.cli import options
-from contexteval.cli.choosing import chosen_cases
+from contexteval.cli.choosing import chosen_plan, project_for
 from contexteval.cli.consent import confirm_estimate
 from contexteval.cli.output import print_run_json
 from contexteval.cli.progress import open_session
 from contexteval.cli.show import print_run
-from contexteval.commands.planning import RunPlan, plan_resume, plan_run
+from contexteval.commands.planning import RunPlan, plan_resume
 from contexteval.commands.run import FailedFast, begin_run, finish_run
-from contexteval.commands.settings import Overrides, new_settings, remember_app
+from contexteval.commands.settings import Overrides, remember_app
+from contexteval.commands.targets import is_suite
 from contexteval.errors import LimitReached, UserError
 from contexteval.project import Project
 from contexteval.records.runs import Run
@@ -21,9 +22,11 @@ from contexteval.store import Store
 
 
 @click.command("run")
-@click.argument("entry", metavar="[APP]", required=False)
+@click.argument("entry", metavar="[APP | SUITE.yaml]", required=False)
 @options.choice
 @options.repeat
+@click.option("--model", metavar="NAME", help="Use this model, not the app's or the suite's.")
+@click.option("--variant", metavar="NAME", help="Use one of the suite's variants.")
 @options.app
 @options.limits
 @click.option("--resume", is_flag=True, help="Continue the newest unfinished run.")
@@ -40,16 +43,17 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
     """Run the app on a test set, in isolated workers, and grade its answers.
 
     APP is module:function or file.py:function. The function takes a question and returns the
-    answer. It is remembered for next time.
+    answer. It is remembered for next time. A suite names its own app or model, and its cases.
     """
-    project = Project.find_or_create() if flags["cases"] and not resume else Project.find()
-    overrides = options.take(Overrides, flags)
+    project = Project.find() if resume else project_for(flags)
+    entry = None if is_suite(flags["entry"]) else flags["entry"]
     with Store(project.database_path) as store:
         if resume:
-            plan = plan_resume(project, store, overrides, note)
+            plan = plan_resume(
+                project, store, options.take(Overrides, flags | {"entry": entry}), note
+            )
         else:
-            settings = new_settings(project, overrides)
-            plan = plan_run(store, settings, chosen_cases(project, store, flags))
+            plan = chosen_plan(project, store, flags)
         confirm_estimate(plan.estimate(project, store), yes)
         begun: list[Run] = []
         try:
@@ -74,6 +78,6 @@ async def _run(
 ) -> None:
     async with open_session(project, store, plan.settings, budget) as session:
         begun.append(await begin_run(session, plan))
-        if not plan.resumes:
+        if plan.remembers_app:
             remember_app(project, plan.settings.app)
         await finish_run(session, begun[0])

@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import click
 
@@ -11,6 +12,7 @@ from contexteval.report.document import case_document, run_document
 from contexteval.report.runs import NOT_PASSED, describe_bill, print_cases, print_tally
 from contexteval.report.terminal import out, styled
 from contexteval.store import Store
+from contexteval.words import count_of
 
 _MOST_LISTED = 20
 
@@ -19,19 +21,26 @@ _MOST_LISTED = 20
 @click.argument("run_id", metavar="[RUN]", type=int, required=False)
 @click.option("--case", "case_id", metavar="ID", help="Show this case's whole trace.")
 @click.option("--all", "everything", is_flag=True, help="List every case, passed ones too.")
+@click.option("--artifact", metavar="NAME", help="Print this file as the run kept it.")
 @options.as_json
-def command(run_id: int | None, case_id: str | None, everything: bool, as_json: bool) -> None:
+def command(
+    run_id: int | None, case_id: str | None, everything: bool, artifact: str | None, as_json: bool
+) -> None:
     """Show a run, by default the latest, or one of its cases."""
     with Store(Project.find().database_path) as store:
         run = store.runs.get(run_id)
-        if case_id is not None:
+        if artifact is not None:
+            _print_artifact(store, run.id, artifact)
+        elif case_id is not None:
             _show_case(store, run.id, case_id, as_json)
         elif as_json:
             print_run_json(store, run.id)
         else:
             commit = f", at commit {run.git_commit[:10]}" if run.git_commit else ""
-            out(f"{run.settings.app.entry} on {run.test_set}{commit}")
+            out(f"{run.settings.subject} on {run.test_set}{commit}")
             out(styled(f"Spent: {describe_bill(run.bill)}.", dim=True))
+            if kept := store.artifacts.sizes(run.id):
+                out(styled(f"Artifacts: {', '.join(kept)}.", dim=True))
             out(f"{run.message}\n" if run.message else "")
             print_run(store, run.id, everything)
 
@@ -44,9 +53,14 @@ def print_run(store: Store, run_id: int, everything: bool = False) -> None:
     else:
         listed = itertools.islice(store.results.of_run(run_id, NOT_PASSED), _MOST_LISTED)
         print_cases(listed, tally.finished - tally.passed)
-    print_tally(store.runs.get(run_id), tally)
+    print_tally(run := store.runs.get(run_id), tally)
+    if pending := store.results.count_with_pending_checks(run_id):
+        out(
+            f"Checks are pending in {count_of(pending, 'case')}, with no judge. Choose one with ",
+            f"`contexteval init --provider NAME`, then run `contexteval grade {run_id}`.",
+        )
     first = next(store.results.of_run(run_id, ["failed"]), None)
-    if first and not first.diagnosis:
+    if first and not (first.diagnosis or run.settings.prompted):
         out(f"Find out why with `contexteval diagnose --run {run_id}`.")
     if tally.crashed or tally.timed_out:
         out(f"See a stack and output with `contexteval show {run_id} --case ID`.")
@@ -67,3 +81,10 @@ def _show_case(store: Store, run_id: int, case_id: str, as_json: bool) -> None:
     for result in results:
         print_case(result)
         out()
+
+
+def _print_artifact(store: Store, run_id: int, name: str) -> None:
+    if (content := store.artifacts.content(run_id, name)) is None:
+        kept = ", ".join(store.artifacts.sizes(run_id)) or "none"
+        raise UserError(f"Run {run_id} has no artifact {name!r}. It has: {kept}.")
+    out(content.decode(errors="replace")) if sys.stdout.isatty() else click.echo(content, nl=False)

@@ -17,6 +17,7 @@ from contexteval.project import Project
 from contexteval.records.cases import Status
 from contexteval.records.diagnosis import Diagnosis
 from contexteval.records.runs import Result, Run, RunSettings, Spend
+from contexteval.records.trajectory import tool_uses
 from contexteval.store import Store
 from contexteval.words import count_of
 from contexteval_protocol.trace import JsonObject
@@ -36,6 +37,8 @@ class DiagnoseOptions:
     force: bool = False
     culprits: bool = True
     audit_passes: bool = False
+    only: frozenset[str] | None = None
+    """The ids of the cases to look at. None means all."""
 
 
 def diagnosis_settings(
@@ -52,6 +55,8 @@ def pending(store: Store, run: Run, options: DiagnoseOptions) -> Iterator[Result
     statuses: tuple[Status, ...] = ("failed", "passed") if options.audit_passes else ("failed",)
     for result in store.results.of_run(run.id, () if _is_production(run) else statuses):
         assert result.outcome is not None, "only cases that have run are listed"
+        if options.only is not None and result.case.id not in options.only:
+            continue
         # Declining needs no context, so there is nothing to audit.
         declined = result.case.unanswerable and result.outcome.status == "passed"
         unlabelled = not result.diagnosis or result.diagnosis.worth_retrying
@@ -61,6 +66,14 @@ def pending(store: Store, run: Run, options: DiagnoseOptions) -> Iterator[Result
             and (options.force or unlabelled)
         ):
             yield result
+
+
+def tools_replayed(store: Store, run: Run, options: DiagnoseOptions) -> list[str]:
+    """The tools that replays may call again: any that the app used in this run."""
+    if _is_production(run) or not any(pending(store, run, options)):
+        return []
+    outcomes = (result.outcome for result in store.results.of_run(run.id) if result.outcome)
+    return sorted({use.name for outcome in outcomes for use in tool_uses(outcome.trace)})
 
 
 def estimate_diagnosis(
@@ -110,7 +123,8 @@ async def diagnose_run(
         else:
             inquiry = begun.pop(result.id, None) or _inquiry(session, result, method)
             found = await (inquiry.audit() if _passed(result) else inquiry.diagnose())
-        if result.outcome and not session.judge and is_near_miss(result.case, result.outcome):
+        unjudged = not session.judge and found.label != "inconclusive"
+        if unjudged and result.outcome and is_near_miss(result.case, result.outcome):
             found = replace(found, near_miss=True, next_step=_ASK_A_JUDGE)
         store.diagnoses.save(result.id, found)
         return _counted_as(found)

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from contexteval.project import Project
-from contexteval.records.cases import Outcome
+from contexteval.records.cases import Grade, Outcome
 from contexteval.records.runs import Bill, RunSettings, Spend
 from contexteval.store import Store
 
@@ -35,7 +35,7 @@ def estimate(
     if settings.judge.provider != "fake":
         from contexteval.judge.models import typical_spend
 
-        unmatched = [bool(it.grade and it.grade.by != "match") for it in sample] or [True]
+        unmatched = [_judge_calls(it.grade) for it in sample if it.grade] or [1]
         one_call = typical_spend(settings.judge, project.config().prices)
         judge = one_call.times(executions * sum(unmatched) / len(unmatched))
     if not sample:
@@ -46,8 +46,15 @@ def estimate(
 
 def _measured(store: Store, settings: RunSettings) -> tuple[int | None, list[Outcome]]:
     for run in store.runs.all():
-        if run.kind == "plain" and run.settings.app.same_as(settings.app):
+        if run.kind == "plain" and run.settings.tests_the_same_as(settings):
             results = itertools.islice(store.results.of_run(run.id, ("passed", "failed")), _SAMPLE)
             if sample := [result.outcome for result in results if result.outcome]:
                 return run.id, sample
     return None, []
+
+
+def _judge_calls(grade: Grade) -> int:
+    judged = ("llm_judge", "rubric", "answer")
+    if grade.checks:
+        return sum(check.name.startswith(judged) for check in grade.checks)
+    return grade.by != "match"

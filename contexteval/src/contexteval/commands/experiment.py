@@ -10,6 +10,7 @@ from contexteval.commands.planning import RunPlan
 from contexteval.commands.rows import Rows
 from contexteval.commands.session import Session
 from contexteval.commands.settings import Overrides, overridden
+from contexteval.commands.targets import check_variant
 from contexteval.errors import UserError
 from contexteval.experiments.knobs import beyond, chunking_of
 from contexteval.experiments.table import Measured, build_table
@@ -37,6 +38,8 @@ def table_of(store: Store, experiment_id: int) -> Table:
 def plan_experiment(kind: Kind, plan: RunPlan, rows: Sequence[Knobs], fresh: bool) -> Design:
     if any(knobs.get("rerank") == "cross-encoder" for knobs in rows):
         reranking.require()
+    for variant in (knobs["variant"] for knobs in rows if "variant" in knobs):
+        check_variant(plan.settings, variant)
     own = (beyond(plan.settings.knobs, knobs) for knobs in rows)
     distinct = tuple({repr(knobs): knobs for knobs in own}.values())
     return Design(kind, plan.settings, plan.test_set, tuple(plan.cases), distinct, fresh)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from contexteval.commands.checking import JUDGED
 from contexteval.commands.grader import PENDING, Grader
 from contexteval.commands.judging import in_lanes
 from contexteval.errors import UserError
@@ -13,6 +14,7 @@ from contexteval.records.cases import Case, Grade, Status
 from contexteval.records.runs import Result, Run, Spend
 from contexteval.spend import Budget, Meter
 from contexteval.store import Store
+from contexteval_protocol.trace import Trace
 
 ANSWERED: tuple[Status, ...] = ("passed", "failed", "ungraded")
 
@@ -25,6 +27,8 @@ class _Answer:
     case: Case
     text: str
     grade: Grade | None
+    trace: Trace | None = None
+    """Only for a case with checks."""
 
     @property
     def is_judged(self) -> bool:
@@ -44,6 +48,8 @@ class Regrading:
     def __init__(self, project: Project, store: Store, run: Run, budget: Budget) -> None:
         project.load_env(run.settings.app.directory)
         self._store, self._run, self._config = store, run, project.config()
+        if not self._config.judge_is_chosen:  # The run's suite may have named one.
+            self._config = replace(self._config, judge=run.settings.judge)
         self.meter = Meter(self._config.prices, budget)
         self._grader = Grader(store, self._config.judge, self.meter)
         self._free: list[tuple[_Answer, Grade]] = []
@@ -59,7 +65,9 @@ class Regrading:
         self._afresh, judge = afresh, self._grader.judge
         for result in results:
             outcome = result.outcome
-            if outcome is None or outcome.trace.answer is None:
+            if outcome and outcome.grade and result.case.checks:
+                self._plan_checks(result.id, result.case, outcome.trace, outcome.grade)
+            if outcome is None or outcome.trace.answer is None or result.case.checks:
                 continue
             answer = _Answer(result.id, result.case, outcome.trace.answer, outcome.grade)
             grade = self._grader.free_grade(answer.case, outcome.trace)
@@ -74,12 +82,23 @@ class Regrading:
             ):
                 self._free.append((answer, grade))
 
+    def _plan_checks(self, result_id: int, case: Case, trace: Trace, before: Grade) -> None:
+        answer = _Answer(result_id, case, trace.answer or "", before, trace)
+        grade = self._grader.free_grade(case, trace)
+        if grade is PENDING and (self._grader.judge or not before.checks):
+            self.for_judge.append(answer)
+        elif grade and grade is not PENDING and (grade.by == "user" or not before.checks):
+            self._free.append((answer, grade))
+
     def estimate(self) -> Spend:
         from contexteval.judge.models import typical_spend
 
         judge = self._grader.judge
-        distinct = {(it.case.question, it.case.expected, it.text) for it in self.for_judge}
-        calls = len(distinct) + (judge.trial_calls if judge else 0)
+        plain = [it for it in self.for_judge if not it.trace]
+        calls = len({(it.case.question, it.case.expected, it.text) for it in plain})
+        kinds = (check.kind for it in self.for_judge for check in it.case.checks)
+        calls += sum(kind in (*JUDGED, "answer") for kind in kinds)
+        calls += judge.trial_calls if judge else 0
         return typical_spend(self._config.judge, self._config.prices).times(calls)
 
     def save_free_grades(self) -> None:
@@ -89,7 +108,8 @@ class Regrading:
 
     def leave_unjudged(self) -> None:
         for answer in self.for_judge:
-            self._save(answer, match(answer.case, answer.text))
+            undecided = Grade("ungraded", "checks", "its checks have to be run again")
+            self._save(answer, undecided if answer.trace else match(answer.case, answer.text))
 
     async def judge(self) -> None:
         """Raises `UserError` if it stops early. Each verdict is stored as it comes."""
@@ -98,7 +118,11 @@ class Regrading:
             return
 
         async def grade(answer: _Answer) -> None:
-            verdict = await judge.grade(answer.case, answer.text, afresh=self._afresh)
+            if answer.trace:
+                checked = await self._grader.grade(answer.case, answer.trace, answer.grade)
+                verdict = checked or PENDING
+            else:
+                verdict = await judge.grade(answer.case, answer.text, afresh=self._afresh)
             if verdict.verdict == "ungraded":
                 self.failures[verdict.reason] += 1
             if verdict.verdict != "ungraded" or not answer.is_judged:

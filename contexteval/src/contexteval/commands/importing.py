@@ -26,9 +26,14 @@ def import_set(
     return store.sets.save(name or free_name(store, path, source), source, imported.cases)
 
 
-def free_name(store: Store, path: Path, source: str) -> str:
+def free_name(store: Store, path: Path, source: str, wish: object = None) -> str:
     """Never that of a set from another file, which would be replaced."""
     sources = {found.name: found.source for found in store.sets.all()}
     path = path.resolve()
-    names = (path.stem, path.name, source, *(f"{source}-{n}" for n in range(2, len(sources) + 3)))
+    names = (
+        str(wish or path.stem),
+        path.name,
+        source,
+        *(f"{source}-{n}" for n in range(2, len(sources) + 3)),
+    )
     return next(name for name in names if sources.get(name, source) == source)

@@ -23,6 +23,7 @@ class Choice:
     tags: tuple[str, ...] = ()
     limit: int | None = None
     only_failed: bool = False
+    ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class RunPlan:
     cases: Sequence[int] = ()
     """Row ids, for a new run."""
     resumes: Run | None = None
+    remembers_app: bool = False
 
     def estimate(self, project: Project, store: Store) -> Estimate:
         what = f"{count_of(self.executions, 'case')} of {self.test_set}"
@@ -44,7 +46,7 @@ class RunPlan:
 def plan_run(store: Store, settings: RunSettings, choice: Choice) -> RunPlan:
     chosen = store.sets.get(choice.test_set)
     earlier = _last_run_of(store, settings, chosen.name) if choice.only_failed else None
-    cases = store.runs.select(Selection(chosen.id, choice.tags, earlier, choice.limit))
+    cases = store.runs.select(Selection(chosen.id, choice.tags, earlier, choice.limit, choice.ids))
     if not cases:
         wanted = [f"has the tag {' or '.join(choice.tags)}"] if choice.tags else []
         wanted += [f"did not pass in run {earlier}"] if earlier else []

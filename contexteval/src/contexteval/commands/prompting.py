@@ -13,10 +13,10 @@ _MAX_TOKENS = 4096
 """Anthropic's API requires a limit."""
 
 
-def script_for(case: Case, settings: RunSettings) -> Script | None:
+def script_for(case: Case, settings: RunSettings, knobs: JsonObject) -> Script | None:
     if prompted := settings.prompted:
         turns = case.turns or (Turn(Message("user", case.question), live=True),)
-        model = settings.knobs.get("model", prompted.model)
+        model = knobs.get("model", prompted.model)
         return Script(request_for(replace(prompted, model=model)), turns)
     if case.turns or case.checks or case.input is not None:
         return Script(case.input, case.turns)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,16 +10,21 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from contexteval.commands.allowance import Allowance
 from contexteval.commands.grader import PENDING, Grader
+from contexteval.commands.prompting import script_for
+from contexteval.experiments.knobs import Setup, own_reranker
 from contexteval.fingerprint import changed_files, fingerprint
 from contexteval.prices import load_price_list
 from contexteval.project import Project
 from contexteval.records.cases import Case, Outcome
+from contexteval.records.experiments import Knobs
 from contexteval.records.interventions import Intervention
 from contexteval.records.runs import Run, RunSettings
 from contexteval.spend import Budget, Meter
 from contexteval.store import Store
 from contexteval.supervisor.launch import PoolSpec
 from contexteval.supervisor.pool import Pool
+from contexteval_protocol.messages import Script
+from contexteval_protocol.trace import Trace
 
 if TYPE_CHECKING:
     from contexteval.judge.judge import Judge
@@ -46,19 +52,26 @@ class Session:
         settings: RunSettings,
         budget: Budget | None = None,
         notify: Callable[[str], None] = lambda _: None,
+        rerankers: tuple[str, ...] = (),
     ) -> None:
+        """`rerankers` are the user's functions that rows will use, to be imported with the app."""
         project.load_env(settings.app.directory)
         self.project, self.store, self.settings, self.notify = project, store, settings, notify
         self.meter = Meter(project.config().prices, budget)
-        self.grader = Grader(store, settings.judge, self.meter)
-        self.pool = Pool(PoolSpec(settings.app, project.root, settings.limits), self.meter, notify)
+        self.grader = Grader(store, settings.judge, self.meter, self._run_check)
+        self._rerankers = (*rerankers, *filter(None, [own_reranker(settings.knobs)]))
+        self._setup = Setup.of(settings.knobs)
+        self._reranked: set[str] = set()
+        self.pool = self._new_pool()
+        self._workers = contextlib.AsyncExitStack()
         self.progress = Progress()
         self._allowance = Allowance(self.meter)
         self._resources = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         self._resources.push_async_callback(self.grader.close)
-        await self._resources.enter_async_context(self.pool)
+        self._resources.push_async_callback(self._workers.aclose)
+        await self._workers.enter_async_context(self.pool)
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -79,20 +92,40 @@ class Session:
         finally:
             warm_up.cancel()
 
+    async def use_workers_for(self, knobs: Knobs) -> None:
+        """Replace the pool if these knobs need another environment or index. Raises as `ready`."""
+        if (setup := Setup.of(knobs)) != self._setup:
+            await self._workers.aclose()
+            self._setup, self.progress = setup, Progress()
+            self.pool = self._new_pool()
+            await self._workers.enter_async_context(self.pool)
+        await self.pool.ready()
+
     async def execute(
         self,
         case: Case,
         intervention: Intervention | None = None,
         fresh_worker: bool = False,
         before_judge: Callable[[Outcome], None] = lambda _: None,
+        knobs: Knobs | None = None,
     ) -> Outcome:
         """Whatever the app or the judge does is in the outcome. Raises only `UserError`.
 
         `before_judge` can store an answer that is paid for, in case its verdict never comes.
+        `knobs` are for a row that shares this session. By default the settings' own apply.
         """
+        knobs = self.settings.knobs if knobs is None else knobs
+        intervention = self._tuned(case, intervention or Intervention(), knobs)
+        script = script_for(case, self.settings, knobs)
+        # An app that keeps its one conversation to itself would carry it into the next case.
+        if case.turns and not (self.pool.facts and self.pool.facts.separates_conversations):
+            fresh_worker = True
+        run = functools.partial(
+            self.pool.run, case.question, intervention, fresh=fresh_worker, script=script
+        )
         async with self._allowance.for_a_case():
             for _ in range(self.settings.limits.retries + 1):
-                trace = await self.pool.run(case.question, intervention, fresh=fresh_worker)
+                trace = await intervention.carry_out(run)
                 if trace.failure is None:
                     break
             grade = self.grader.free_grade(case, trace)
@@ -135,6 +168,9 @@ class Session:
         if errors:
             raise errors[0]
 
+    async def _run_check(self, script: Script) -> Trace:
+        return await self.pool.run("", script=script)
+
     def app_fingerprint(self) -> dict[str, str]:
         env_files = self.project.env_files(self.settings.app.directory)
         files = self.pool.facts.files if self.pool.facts else ()
@@ -143,3 +179,22 @@ class Session:
     def app_changed(self, run: Run) -> list[str]:
         """The app's files that differ from what the run used."""
         return changed_files(self.project, run.fingerprint)
+
+    def _new_pool(self) -> Pool:
+        app, limits, setup = self.settings.app, self.settings.limits, self._setup
+        spec = PoolSpec(
+            app, self.project.root, limits, setup.env, setup.chunking or None, self._rerankers
+        )
+        return Pool(spec, self.meter, self.notify)
+
+    def _tuned(self, case: Case, inner: Intervention, knobs: Knobs) -> Intervention:
+        if not knobs:
+            return inner
+        from contexteval.commands import reranking
+        from contexteval.experiments.tuning import Tuned
+        from contexteval.experiments.variants import Varied
+
+        arguments = (knobs, case.question, inner, reranking.score, self._reranked)
+        if "variant" in knobs:
+            return Varied(*arguments).vary(self.settings.variants[knobs["variant"]])
+        return Tuned(*arguments)

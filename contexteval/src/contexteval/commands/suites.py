@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from contexteval.cases.suites.loading import Suite, load_suite
-from contexteval.commands.importing import save_set
+from contexteval.commands.importing import free_name
 from contexteval.commands.prompting import PROMPTED_ENTRY, provider_and_name, request_for
 from contexteval.commands.settings import Overrides, new_settings
 from contexteval.errors import UserError
@@ -33,7 +33,10 @@ def open_suite(
     for notice in suite.notices:
         notify(notice)
     settings = suite_settings(project, suite, overrides, notify)
-    return settings, save_set(project, store, path, suite.cases, suite.settings.get("name")).name
+    source = project.relative(path.resolve())
+    name = free_name(store, path, source, suite.settings.get("name"))
+    store.sets.save(name, source, suite.cases, default=False)
+    return settings, name
 
 
 def suite_settings(

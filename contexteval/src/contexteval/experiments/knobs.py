@@ -78,6 +78,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "title": _switch,
     "model": _model,
     "temperature": _temperature,
+    "variant": _model,
 }
 
 

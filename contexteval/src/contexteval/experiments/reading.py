@@ -59,6 +59,8 @@ def _missed(
         reason = None
         if name in REQUEST:
             reason = _missed_in_requests(name, knobs, trace, troubles)
+        elif name == "variant":
+            reason = next((it for it in troubles if "variant" in it), None)
         elif name in CONTEXT and not searches:
             reason = "no retrieval was captured (`contexteval check` says what to add)"
         elif name in CONTEXT:

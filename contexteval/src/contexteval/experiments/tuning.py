@@ -96,5 +96,7 @@ class Tuned(Intervention):
 def overrides_for(knobs: Knobs, call: ModelCall) -> JsonObject:
     """What a request still lacks. An embedding must keep the model that made the index."""
     present = {"model": call.model, "temperature": call.params.get("temperature")}
+    if knobs.get("model") == f"{call.provider}/{call.model}":
+        present["model"] = knobs["model"]
     wanted = REQUEST if call.generates else ()
     return {name: knobs[name] for name in wanted if name in knobs and knobs[name] != present[name]}

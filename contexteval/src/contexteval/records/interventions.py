@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from contexteval_protocol.messages import Context, Directive, Plan, RawReply
-from contexteval_protocol.trace import ModelCall, Retrieval, Trace
+from contexteval_protocol.trace import ModelCall, Retrieval, Span, Trace
 
 
 class Intervention:
@@ -31,3 +31,6 @@ class Intervention:
 
     def on_reply(self, reply: RawReply) -> None:
         """Receives the responses that a directive asked to `keep`."""
+
+    def on_span(self, span: Span) -> None:
+        """Called when a step begins, before any call in it, and again when it ends."""

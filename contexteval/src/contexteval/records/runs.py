@@ -66,6 +66,9 @@ class RunSettings:
     artifacts: tuple[str, ...] = ()
     """Paths in the project."""
 
+    def tests_the_same_as(self, other: "RunSettings") -> bool:
+        return self.app.same_as(other.app) and self.subject == other.subject
+
     @property
     def subject(self) -> str:
         """What is being tested."""

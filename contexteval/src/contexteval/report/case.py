@@ -2,10 +2,14 @@
 
 import textwrap
 
-from contexteval.records.runs import Result
+from contexteval.records.cases import CheckResult
+from contexteval.records.runs import Result, Spend
+from contexteval.records.trajectory import part_of, turns_of
+from contexteval.report.document import to_json
+from contexteval.report.runs import describe_spend
 from contexteval.report.terminal import one_line, out, status, styled
 from contexteval.words import duration, money
-from contexteval_protocol.trace import Failure, ModelCall, Retrieval, Trace
+from contexteval_protocol.trace import Failure, ModelCall, Retrieval, Span, Trace
 
 
 def print_case(result: Result) -> None:
@@ -19,6 +23,7 @@ def print_case(result: Result) -> None:
     print_trace(outcome.trace)
     if grade := outcome.grade:
         _section(f"Grade ({grade.by})", f"{grade.verdict}: {grade.reason}")
+        _section("Checks", "\n".join(map(_describe_check, grade.checks)))
         _section("The judge's reply", grade.raw)
     if found := result.diagnosis:
         steps = [
@@ -31,9 +36,14 @@ def print_case(result: Result) -> None:
 
 
 def print_trace(trace: Trace) -> None:
-    events: list[Retrieval | ModelCall] = [*trace.retrievals, *trace.calls]
+    events: list[Retrieval | ModelCall | Span] = [*trace.retrievals, *trace.calls, *trace.spans]
     for event in sorted(events, key=lambda it: it.seq):
-        _print_retrieval(event) if isinstance(event, Retrieval) else _print_call(event)
+        if isinstance(event, Span):
+            _print_span(trace, event)
+        else:
+            _print_retrieval(event) if isinstance(event, Retrieval) else _print_call(event)
+    files = (f"{it.name} ({it.media_type}, {it.size:,} bytes)" for it in trace.attachments)
+    _section("Attachments", "\n".join(files))
     _section(f"Answer, after {duration(trace.latency_ms / 1000)}", trace.answer)
     _section("Notes", "\n".join(note.text for note in trace.notes))
     if trace.failure:
@@ -43,6 +53,22 @@ def print_trace(trace: Trace) -> None:
 def _section(heading: str, text: str | None) -> None:
     if text:
         out("\n", styled(heading, bold=True), "\n", textwrap.indent(text.rstrip(), "  "))
+
+
+def _describe_check(check: CheckResult) -> str:
+    score = "" if check.score is None else f" ({check.score:.3g})"
+    return f"{check.verdict}{score}  {check.label}: {check.reason}"
+
+
+def _print_span(trace: Trace, span: Span) -> None:
+    part = part_of(trace, span)
+    value = None if span.value is None else to_json(span.value)
+    fields = {"in": span.input, "out": value if part.answer is None else part.answer}
+    lines = [f"{name}: {text}" for name, text in (fields | {"error": span.error}).items() if text]
+    if part.calls:
+        lines.append(describe_spend(sum(map(Spend.of, part.calls), Spend())))
+    name = turns_of(trace).index(span) + 1 if span.kind == "turn" else span.name
+    _section(f"{span.kind.capitalize()} {name}", "\n".join(lines) or "(no output)")
 
 
 def _print_retrieval(retrieval: Retrieval) -> None:

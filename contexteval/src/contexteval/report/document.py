@@ -5,13 +5,17 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from contexteval.records.experiments import Table
 from contexteval.records.runs import Bill, Result, Run, Spend, Tally
+from contexteval.records.trajectory import part_of, tool_uses, value_of
 from contexteval_protocol.trace import (
+    Attachment,
     Chunk,
     JsonObject,
     ModelCall,
     ModelReply,
     Retrieval,
+    Span,
     Trace,
     Usage,
 )
@@ -39,7 +43,7 @@ def run_document(run: Run, tally: Tally) -> JsonObject:
         "status": run.status,
         "summary": dataclasses.asdict(tally),
         "kind": run.kind,
-        "app": run.settings.app.entry,
+        "app": run.settings.subject,
         "test_set": run.test_set,
         "started_at": run.started_at,
         "ended_at": run.ended_at,
@@ -48,6 +52,12 @@ def run_document(run: Run, tally: Tally) -> JsonObject:
         "spend": bill_document(run.bill),
         "settings": run.settings,
     }
+
+
+def table_document(table: Table) -> JsonObject:
+    rows = [_all_fields(row) | {"saved": _spend(row.saved)} for row in table.rows]
+    money = {"spent": bill_document(table.spent), "saved": _spend(table.saved)}
+    return _all_fields(table) | {"rows": rows} | money
 
 
 def bill_document(bill: Bill) -> JsonObject:
@@ -64,6 +74,12 @@ def case_document(result: Result) -> JsonObject:
         **trace_document(outcome.trace),
         "diagnosis": result.diagnosis,
         "grade": outcome.grade,
+        "checks": outcome.grade.checks if outcome.grade else (),
+        "value": value_of(trace),
+        "turns": [_span(trace, span) for span in trace.spans if span.kind == "turn" and case.turns],
+        "steps": [_span(trace, span) for span in trace.spans if span.kind in ("step", "agent")],
+        "tool_calls": tool_uses(trace),
+        "attachments": [_attachment(file) for file in trace.attachments],
         "expected": case.expected,
         "evidence": case.evidence,
         "unanswerable": case.unanswerable,
@@ -92,6 +108,19 @@ def _spend(spend: Spend) -> JsonObject:
         "output_tokens": spend.output_tokens,
         "cost": spend.cost,
     }
+
+
+def _span(trace: Trace, span: Span) -> JsonObject:
+    part = part_of(trace, span)
+    return (
+        _all_fields(span)
+        | {"output": part.answer}
+        | _spend(sum(map(Spend.of, part.calls), Spend()))
+    )
+
+
+def _attachment(file: Attachment) -> JsonObject:
+    return {"name": file.name, "media_type": file.media_type, "size": file.size}
 
 
 def _retrieval(retrieval: Retrieval) -> JsonObject:

@@ -18,7 +18,7 @@ def print_runs(runs: Iterable[tuple[Run, Tally]]) -> None:
             datetime.fromisoformat(run.started_at).astimezone().strftime("%Y-%m-%d %H:%M"),
             run.kind,
             status(run.status),
-            run.settings.app.entry,
+            run.settings.subject,
             run.test_set,
             f"{tally.passed:,}/{tally.cases:,}",
             money(run.bill.total.cost),
@@ -41,13 +41,17 @@ def print_cases(results: Iterable[Result], total: int) -> None:
 
 
 def print_tally(run: Run, tally: Tally) -> None:
+    out(styled(f"Run {run.id} ", bold=True), status(run.status), f": {describe_tally(tally)}.")
+
+
+def describe_tally(tally: Tally) -> str:
     parts = [f"{tally.passed:,} of {tally.cases:,} passed ({tally.pass_rate:.1%})"]
     parts += [
         f"{n:,} {name.replace('_', ' ')}" for name in NOT_PASSED if (n := getattr(tally, name))
     ]
     if left := tally.cases - tally.finished:
         parts.append(f"{left:,} not run")
-    out(styled(f"Run {run.id} ", bold=True), status(run.status), ": ", ", ".join(parts), ".")
+    return ", ".join(parts)
 
 
 def describe_bill(bill: Bill) -> str:
@@ -72,6 +76,15 @@ def _print_brief(result: Result) -> None:
     name = case.id + (f" (repeat {result.repeat + 1})" if result.repeat else "")
     question = one_line(f"{name}  {case.question}")[len(name) :]
     out(status(outcome.status, 11), styled(name, bold=True), question)
+    for heading, text in brief_lines(result):
+        out(styled(f"  {heading:<9}", dim=True), text)
+
+
+def brief_lines(result: Result) -> list[tuple[str, str]]:
+    """What became of a case, as headings and text."""
+    case, outcome = result.case, result.outcome
+    if outcome is None:
+        return []
     lines = []
     if failure := outcome.trace.failure:
         lines.append(("error", one_line(failure.message)))
@@ -83,8 +96,9 @@ def _print_brief(result: Result) -> None:
     if (grade := outcome.grade) and outcome.status != "passed":
         by = {"unjudged": " (unjudged)", "user": " (overruled)"}.get(grade.by, "")
         lines.append(("grade", one_line(grade.reason + by, 400)))
+    if grade and (pending := [it.label for it in grade.checks if it.verdict == "pending"]):
+        lines.append(("pending", one_line("; ".join(pending))))
     if found := result.diagnosis:
         label = found.label + (f", {found.cause}" if found.cause else "")
         lines.append(("label", f"{label}{' (opinion)' * found.opinion}: {found.summary}"))
-    for heading, text in lines:
-        out(styled(f"  {heading:<9}", dim=True), text)
+    return lines

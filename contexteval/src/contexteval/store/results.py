@@ -79,6 +79,10 @@ class Results:
         sql = f"SELECT count(*) FROM results WHERE run_id = ? AND {_UNFINISHED}"
         return int(self._db.value(sql, run_id))
 
+    def count_with_pending_checks(self, run_id: int) -> int:
+        sql = "SELECT count(*) FROM results WHERE run_id = ? AND instr(grade, ?)"
+        return int(self._db.value(sql, run_id, '"verdict":"pending"'))
+
     def _pages(self, run_id: int, condition: str, *parameters: object) -> Iterator[Result]:
         """Memory stays flat, and no read is left open while the caller writes."""
         sql = f"{_SELECT} WHERE run_id = ? AND results.id > ? AND {condition} ORDER BY 1 LIMIT ?"

@@ -28,6 +28,7 @@ class Selection:
     failed_in: int | None = None
     """Only those that did not pass in this run."""
     limit: int | None = None
+    ids: tuple[str, ...] = ()
 
 
 class Runs:
@@ -45,12 +46,14 @@ class Runs:
             AND (?3 IS NULL OR name IN (
                 SELECT name FROM results JOIN cases ON cases.id = case_id
                 WHERE run_id = ?3 AND status != 'passed'))
+            AND (?5 = '[]' OR name IN (SELECT value FROM json_each(?5)))
             ORDER BY id LIMIT ?4
             """,
             selection.set_id,
             json.dumps(selection.tags),
             selection.failed_in,
             selection.limit or -1,
+            json.dumps(selection.ids),
         )
         return [row[0] for row in rows]
 

@@ -11,6 +11,7 @@ CREATE TABLE sets (
     name TEXT NOT NULL UNIQUE,
     source TEXT NOT NULL,
     digest TEXT,
+    may_be_default INTEGER NOT NULL DEFAULT 1,
     imported_at TEXT NOT NULL
 );
 

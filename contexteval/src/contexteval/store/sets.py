@@ -22,8 +22,8 @@ class Sets:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def save(self, name: str, source: str, cases: Iterable[Case]) -> CaseSet:
-        """Create or replace a set, all or nothing. It becomes the default one."""
+    def save(self, name: str, source: str, cases: Iterable[Case], default: bool = True) -> CaseSet:
+        """Create or replace a set, all or nothing. The newest `default` one is used unnamed."""
         rows = [(case.id, dump(case)) for case in cases]
         digest = hashlib.sha256()
         for _, data in rows:
@@ -42,6 +42,7 @@ class Sets:
                 db.executemany(
                     f"INSERT INTO cases (set_id, name, data) VALUES ({set_id}, ?, ?)", rows
                 )
+            db.execute("UPDATE sets SET may_be_default = ? WHERE name = ?", (default, name))
             return self.get(name)
 
     def delete(self, name: str) -> None:
@@ -59,11 +60,11 @@ class Sets:
         return [load(Case, data) for (data,) in self._db.rows(sql, set_id, limit or -1)]
 
     def all(self) -> list[CaseSet]:
-        """The one imported last comes first."""
+        """The default one comes first."""
         rows = self._db.rows(
             "SELECT id, name, source, imported_at,"
             " (SELECT count(*) FROM cases WHERE set_id = sets.id)"
-            " FROM sets ORDER BY imported_at DESC"
+            " FROM sets ORDER BY may_be_default DESC, imported_at DESC"
         )
         return [CaseSet(*row) for row in rows]
 

@@ -71,6 +71,7 @@ class Attempt:
             self.calls[event.seq] = event
         elif isinstance(event, Span):
             self.spans[event.seq] = event
+            self.job.intervention.on_span(event)
         elif isinstance(event, Attachment):
             self.attachments.append(event)
         else:

@@ -1,0 +1,1 @@
+"""contexteval from Python, pytest and MCP."""
