@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 
+from contexteval.experiments.comparing import accuracy_of
 from contexteval.report.document import run_json, to_json
 from contexteval.store import Store
 
@@ -15,6 +16,7 @@ def print_json(document: object) -> None:
 
 def print_run_json(store: Store, run_id: int, **more: object) -> None:
     run, tally = store.runs.get(run_id), store.runs.tally(run_id)
+    more["accuracy"] = accuracy_of(store.results.statuses(run_id))
     _print(
         run_json(
             run,

@@ -6,9 +6,11 @@ import click
 from contexteval.cli import options
 from contexteval.cli.output import print_json, print_run_json
 from contexteval.errors import UserError
+from contexteval.experiments.comparing import accuracy_of
 from contexteval.project import Project
 from contexteval.report.case import print_case
 from contexteval.report.document import case_document, run_document
+from contexteval.report.experiments import print_repeats
 from contexteval.report.runs import NOT_PASSED, describe_bill, print_cases, print_tally
 from contexteval.report.terminal import out, styled
 from contexteval.store import Store
@@ -54,6 +56,8 @@ def print_run(store: Store, run_id: int, everything: bool = False) -> None:
         listed = itertools.islice(store.results.of_run(run_id, NOT_PASSED), _MOST_LISTED)
         print_cases(listed, tally.finished - tally.passed)
     print_tally(run := store.runs.get(run_id), tally)
+    if run.settings.repeat > 1 and (accuracy := accuracy_of(store.results.statuses(run_id))):
+        print_repeats(accuracy)
     if pending := store.results.count_with_pending_checks(run_id):
         out(
             f"Checks are pending in {count_of(pending, 'case')}, with no judge. Choose one with ",

@@ -40,6 +40,11 @@ _DEFAULT = SweepOptions()
 @click.option(
     "--rebuild", is_flag=True, help="Try other chunking. The app's build may overwrite its index."
 )
+@click.option(
+    "--cross-encoder/--no-cross-encoder",
+    default=_DEFAULT.cross_encoder,
+    help="Try one as a reranker, if sentence-transformers is installed.",
+)
 @shared_options
 def command(run_id: int | None, **flags: Any) -> None:
     """Try the settings that a run's diagnoses call for, and confirm the best on held-out cases.

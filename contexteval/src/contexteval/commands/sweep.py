@@ -84,7 +84,7 @@ async def run_sweep(
     session.meter.take_unbilled()  # The diagnoses are the run's, and no row's.
     results = store.results.of_run(split.run.id)
     findings = candidates.gather(it for it in results if it.case.id in split.searched)
-    proposed = await _propose(session, findings, can_build and rebuild)
+    proposed = await _propose(session, findings, split.options)
     found = Found((), None)
     with Rows(session, experiment, commit) as rows:
         if proposed:
@@ -103,8 +103,9 @@ async def run_sweep(
     store.experiments.finish(experiment.id, conclusion)
 
 
-async def _propose(session: Session, findings: Findings, may_build: bool) -> list[Candidate]:
-    rerankers = ["cross-encoder", "lexical"] if reranking.is_installed() else ["lexical"]
+async def _propose(session: Session, findings: Findings, options: SweepOptions) -> list[Candidate]:
+    with_model = options.cross_encoder and reranking.is_installed()
+    rerankers = ["cross-encoder", "lexical"] if with_model else ["lexical"]
     proposed = candidates.propose(findings, rerankers)
     if any(it.knobs.get("rerank") == "cross-encoder" for it in proposed):
         try:
@@ -112,6 +113,7 @@ async def _propose(session: Session, findings: Findings, may_build: bool) -> lis
         except UserError as error:
             session.notify(f"{error} Going on without it.")
             proposed = candidates.propose(findings, ["lexical"])
+    may_build = options.rebuild and has_build(session)
     return [it for it in proposed if may_build or not chunking_of(it.knobs)]
 
 

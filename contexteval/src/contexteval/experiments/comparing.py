@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from contexteval import stats
 from contexteval.records.cases import Status
-from contexteval.records.experiments import Comparison, Sample, Verdict
+from contexteval.records.experiments import Accuracy, Comparison, Sample, Verdict
 
 Statuses = Mapping[str, Sequence[Status]]
 """By case, one for each repeat."""
@@ -25,6 +25,15 @@ def statuses_of(samples: Iterable[Sample]) -> dict[str, tuple[Status, ...]]:
 def accuracy(statuses: Statuses) -> float:
     """Whatever did not pass counts against it."""
     return sum(it.count("passed") / len(it) for it in statuses.values()) / len(statuses)
+
+
+def accuracy_of(statuses: Statuses) -> Accuracy | None:
+    """None if no case has run."""
+    if not statuses:
+        return None
+    share = accuracy(statuses)
+    unstable = tuple(name for name, it in statuses.items() if 0 < it.count("passed") < len(it))
+    return Accuracy(len(statuses), share, stats.wilson(share, len(statuses)), unstable)
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,8 +93,8 @@ def combinations(arguments: Iterable[str]) -> tuple[Knobs, ...]:
             "Name fewer values, or let `contexteval sweep` choose."
         )
     rows: list[Knobs] = [{}]
-    for values in itertools.product(*axes.values()):
-        if (row := tidy(dict(zip(axes, values, strict=True)))) not in rows:
+    for chosen in itertools.product(*axes.values()):
+        if (row := tidy(dict(zip(axes, chosen, strict=True)))) not in rows:
             rows.append(row)
     if len(rows) == 1:
         raise UserError(

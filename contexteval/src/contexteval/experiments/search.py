@@ -198,7 +198,7 @@ class Search:
         found: list[Candidate] = []
         for other in sorted(self._entrants, key=adds, reverse=True):
             both = _merged(leader.candidate, other.candidate)
-            known = [it.knobs for it in (*self._entrants, *found)]
+            known = [it.knobs for it in self._entrants] + [it.knobs for it in found]
             if adds(other) > _slack(leader.gain) and both.knobs not in known:
                 found.append(both)
         return found[:_MOST_FINALISTS]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from contexteval import stats
-from contexteval.experiments.comparing import Pairs, accuracy, statuses_of
-from contexteval.experiments.knobs import CONTEXT, Setup, label
+from contexteval.experiments.comparing import Pairs, accuracy_of, statuses_of
+from contexteval.experiments.knobs import CHUNKING, CONTEXT, REQUEST, label
 from contexteval.records.experiments import (
     Comparison,
     Experiment,
@@ -43,13 +43,13 @@ def build_table(experiment: Experiment, measured: Sequence[Measured]) -> Table:
         experiment.id,
         experiment.design.kind,
         experiment.status,
-        experiment.design.settings.app.entry,
+        experiment.design.settings.subject,
         experiment.design.test_set,
         experiment.started_at,
         tuple(rows),
         sum((it.run.bill for it in measured), Bill()),
         sum((row.saved for row in rows), Spend()),
-        experiment.conclusion and experiment.conclusion.recommendation,
+        experiment.conclusion.recommendation if experiment.conclusion else None,
         experiment.conclusion,
     )
 
@@ -82,7 +82,7 @@ def _rows(group: list[Measured]) -> list[Row]:
 
 def _row(measured: Measured) -> Row:
     run, statuses = measured.run, statuses_of(measured.samples)
-    share = accuracy(statuses) if statuses else None
+    found = accuracy_of(statuses)
     # A case that broke off used fewer tokens than an answer takes.
     readings = [it.reading for it in measured.samples if it.status not in ("crashed", "timed_out")]
     warm = [it.latency_ms for it in readings if it.latency_ms is not None]
@@ -97,8 +97,8 @@ def _row(measured: Measured) -> Row:
         run.status,
         measured.tally,
         len(statuses),
-        share,
-        None if share is None else stats.wilson(share, len(statuses)),
+        found.share if found else None,
+        found.interval if found else None,
         None,
         statistics.fmean(it.input_tokens for it in readings) if seen else None,
         statistics.median(warm) if warm else None,
@@ -167,8 +167,8 @@ def _side_by_side(one: Measured, other: Measured) -> list[tuple[Sample, Sample]]
 
 def _alike(one: Measured, other: Measured, digest: str | None = None) -> bool:
     """Whether two rows did the same in every execution that both have."""
-    same_setup = Setup.of(one.knobs).env == Setup.of(other.knobs).env
-    digest = digest or ("context" if same_setup else "whole")
+    differing = {name for name, _ in one.knobs.items() ^ other.knobs.items()}
+    digest = digest or ("context" if differing <= {*CONTEXT, *CHUNKING, *REQUEST} else "whole")
     both = _side_by_side(one, other)
     broke = [{a.status, b.status} & {"crashed", "timed_out"} for a, b in both]
     return not all(broke) and all(

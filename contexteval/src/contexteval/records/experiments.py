@@ -26,6 +26,8 @@ class SweepOptions:
     rounds: int = 2
     max_settings: int = 12
     rebuild: bool = False
+    cross_encoder: bool = True
+    """Whether to try one, where its library is installed. Its first use downloads a model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +126,17 @@ class Sample:
     repeat: int
     status: Status
     reading: Reading
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    """Of one run. Each case counts once, by the share of its repeats that passed."""
+
+    cases: int
+    share: float
+    interval: tuple[float, float]
+    unstable: tuple[str, ...]
+    """The cases that passed in some repeats and not in others."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,7 @@ def bill_document(bill: Bill) -> JsonObject:
 def case_document(result: Result) -> JsonObject:
     case, outcome = result.case, result.outcome
     assert outcome is not None, "only cases that have run are listed"
+    trace = outcome.trace
     return {
         "id": case.id,
         "question": case.question,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from contexteval.experiments.knobs import REQUEST, label
 from contexteval.records.cases import Status
-from contexteval.records.experiments import Comparison, Conclusion, Row, Table
+from contexteval.records.experiments import Accuracy, Comparison, Conclusion, Row, Table
 from contexteval.report.runs import NOT_PASSED, describe_spend
 from contexteval.report.terminal import one_line, out, status, styled, table
 from contexteval.words import count_of, duration, money, points
@@ -53,6 +53,17 @@ def print_sweep(found: Table) -> None:
         out()
     if conclusion:
         _print_conclusion(conclusion)
+
+
+def print_repeats(accuracy: Accuracy) -> None:
+    """For a run with `--repeat`, whose count of answers overstates what it shows."""
+    low, high = accuracy.interval
+    out(
+        f"Counting each of the {count_of(accuracy.cases, 'case')} once: {accuracy.share:.1%} "
+        f"(95% interval {100 * low:.0f}-{high:.0%})."
+    )
+    if unstable := accuracy.unstable:
+        out(f"{len(unstable):,} passed only in some repeats: {_named(unstable)}.")
 
 
 def _print_rows(rows: Sequence[Row]) -> None:

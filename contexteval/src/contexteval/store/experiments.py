@@ -92,7 +92,7 @@ class Experiments:
             " WHERE run_id = ? ORDER BY case_id, repeat",
             run_id,
         )
-        return [Sample(*row[:3], load(Reading, row[3])) for row in rows]
+        return [Sample(name, repeat, it, load(Reading, data)) for name, repeat, it, data in rows]
 
     def keep_reply(
         self, experiment_id: int, result_id: int, key: str, reply: RawReply, ended: float

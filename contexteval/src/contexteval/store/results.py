@@ -71,6 +71,17 @@ class Results:
         """One for each repeat."""
         return list(self._pages(run_id, "cases.name = ?", case_id))
 
+    def statuses(self, run_id: int) -> dict[str, list[Status]]:
+        """By case id, one for each repeat that has run."""
+        found: dict[str, list[Status]] = {}
+        for name, status in self._db.rows(
+            "SELECT name, status FROM results JOIN cases ON cases.id = case_id"
+            " WHERE run_id = ? AND status IS NOT NULL ORDER BY results.id",
+            run_id,
+        ):
+            found.setdefault(name, []).append(status)
+        return found
+
     def unfinished(self, run_id: int) -> Iterator[Result]:
         """The cases that have not run, and those whose answer still awaits the judge."""
         return self._pages(run_id, _UNFINISHED)
