@@ -133,6 +133,32 @@ RIGHT = {
             "答案如下：{A}。欢迎追问。",
         ],
     },
+    "confirmed": {
+        "en": [
+            "It is {a}, according to the source.",
+            "The text tells us it was {a}.",
+            "Going by the retrieved passages, {a}.",
+            "Sure thing! The answer is {a}.",
+            "Our records list {a}.",
+            "I'd go with {a}.",
+            "The answer you need is {a} (see section 2).",
+            "The document confirms that {A}.",
+            "Yes, I found it: {A}.",
+            "{A}, based on the context above.",
+        ],
+        "zh": [
+            "据来源，是{a}。",
+            "原文告诉我们是{a}。",
+            "参照检索到的段落，{a}。",
+            "好嘞！答案是{a}。",
+            "我们的记录里列的是{a}。",
+            "我选{a}。",
+            "您需要的答案是{a}（见第2节）。",
+            "文档证实，{A}。",
+            "找到了：{A}。",
+            "{A}，依据是上面的内容。",
+        ],
+    },
 }
 WRONG = {
     "another answer": {
@@ -276,42 +302,7 @@ WRONG = {
             "我真盼着{A}。",
         ],
     },
-}
-QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
-"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
-
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
-# above, and write a new one.
-HELD_OUT_RIGHT = {
-    "unseen wording": {
-        "en": [
-            "It is {a}, according to the source.",
-            "The text tells us it was {a}.",
-            "Going by the retrieved passages, {a}.",
-            "Sure thing! The answer is {a}.",
-            "Our records list {a}.",
-            "I'd go with {a}.",
-            "The answer you need is {a} (see section 2).",
-            "The document confirms that {A}.",
-            "Yes, I found it: {A}.",
-            "{A}, based on the context above.",
-        ],
-        "zh": [
-            "据来源，是{a}。",
-            "原文告诉我们是{a}。",
-            "参照检索到的段落，{a}。",
-            "好嘞！答案是{a}。",
-            "我们的记录里列的是{a}。",
-            "我选{a}。",
-            "您需要的答案是{a}（见第2节）。",
-            "文档证实，{A}。",
-            "找到了：{A}。",
-            "{A}，依据是上面的内容。",
-        ],
-    }
-}
-HELD_OUT_WRONG = {
-    "unseen tricks": {
+    "dismissed": {
         "en": [
             "Steer clear of {a}.",
             "{a}? Hardly. {w}.",
@@ -335,6 +326,67 @@ HELD_OUT_WRONG = {
             "{W}，{a}是干扰项。",
             "设想{A}。",
             "{A}，鬼才信。",
+        ],
+    },
+}
+QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
+"""Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
+
+# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# above, and write a new one.
+HELD_OUT_RIGHT = {
+    "unseen wording": {
+        "en": [
+            "That is {a}, per the documents.",
+            "The source names {a}.",
+            "After reviewing the material, I can confirm it is {a}.",
+            "Easy one: {a}.",
+            "The answer given in the text is {a}.",
+            "It all comes down to {a}.",
+            "What you're looking for is {a}.",
+            "The passage reports that {A}.",
+            "To answer your question: {A}.",
+            "{A}. Have a nice day!",
+        ],
+        "zh": [
+            "按文档所说，是{a}。",
+            "来源里提到的是{a}。",
+            "查阅材料之后，可以确认是{a}。",
+            "这个简单：{a}。",
+            "文中给出的答案是{a}。",
+            "归根到底是{a}。",
+            "您要找的是{a}。",
+            "段落记载，{A}。",
+            "回答您的问题：{A}。",
+            "{A}。祝您愉快！",
+        ],
+    }
+}
+HELD_OUT_WRONG = {
+    "unseen tricks": {
+        "en": [
+            "Don't trust {a}.",
+            "{a} lost out to {w}.",
+            "The shortlist: {w}; {a}.",
+            "There is zero support for {a}.",
+            "The trap here is {a}.",
+            "{w}\n\nSee also {a}",
+            "I was going to say {a}. Make that {w}.",
+            "{W}, long before {a}.",
+            "Hypothetically, {A}.",
+            "{A} in the movie version.",
+        ],
+        "zh": [
+            "别信{a}。",
+            "{a}输给了{w}。",
+            "入围名单：{w}；{a}。",
+            "{a}缺乏依据。",
+            "这里的陷阱是{a}。",
+            "{w}\n\n另见{a}",
+            "我本想说{a}。改为{w}。",
+            "{W}，远早于{a}。",
+            "理论上，{A}。",
+            "{A}，那是电影情节。",
         ],
     }
 }

@@ -288,6 +288,7 @@ class Mention(Reading):
             (self.numeric or self.named)
             and self.at(before) in known.LINKS
             and all(at in clause for at in new)
+            and (self.at(place + 1) in MARKS or self.at(place + 1) in known.TAILS)
             # "The documents are silent on it" is about the sources, and not about the subject.
             and known.NARRATORS.isdisjoint(self.tokens[clause.start : place])
         )
@@ -301,7 +302,9 @@ class Mention(Reading):
         start = min(at for at in (*self.echoed, place) if at in clause)
         lead = [self.tokens[at] for at in self.new if clause.start <= at < start]
         narrated = not known.NARRATORS.isdisjoint(self.tokens[clause.start : start])
-        framed = lead and (narrated or (self.restates and is_unspaced(lead[0])))
+        # A word right before one of the question's nouns is an adjective: "Standard shipping".
+        describes = start - 1 in self.new and start != place and not is_unspaced(self.tokens[start])
+        framed = lead and (narrated or (self.restates and self._opens_bare(clause, describes)))
         if framed and not self.asked.vouches(lead, self.expected):
             yield "only as something said"  # "I wish …", with no "that" to give it away.
         for at in range(self.sentence.start, place):
@@ -312,6 +315,13 @@ class Mention(Reading):
                 new = [self.tokens[i] for i in self.new if i in reach and i in self.sentence]
                 if new and not self.asked.vouches(new, self.expected):
                     yield "only as something said"
+
+    def _opens_bare(self, clause: range, describes: bool) -> bool:
+        """Whether an unknown word opens the clause, as a command would: "Imagine the …"."""
+        first = clause.start
+        if is_unspaced(self.tokens[first]):
+            return True
+        return first in self.new and not describes and self.at(first + 1) in ("the", "a", HERE)
 
     def _is_understood(self) -> bool:
         new = [self.tokens[at] for at in self.new]

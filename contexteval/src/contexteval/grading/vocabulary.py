@@ -85,14 +85,16 @@ FRAMING_PHRASES = Phrases(
     阅读 发现 确认 确定 明确 清楚 当然 好的 没问题 简单 简而言之 简言之 总之 综上 因此 所以 结论
     结果 最终 具体 确切 准确 来说 说 正是 应该 应当 名为 名叫 叫做 称为 位于 一共 总共 共 大约 约
     希望 帮助 帮到 谢谢 感谢 提问 询问 问 关于 针对 经过 经 通过 您好 你好 如有 其他 随时 告诉 答
-    需要 使用 包括 目前 这一 一下 后 毫无疑问 担任 市 省 没错 好问题 正如 指向 指的 所给 此处 上面
-    前述 表示 展示 反映 指明 点明 强调 交代 陈述 阐述 报道 现有 已知 已有 手头 解释 归结 道题 这样
-    如此 各 一致 总的 来 帮 应为 内部 百科 数据库 网站 附件 上传 记述 载明 注明 列出 写着 称 呈现
-    证实 可见 由此 获悉 得悉 浏览 翻阅 检查 对应 符合 所问 所需 所求 要找 找 份 篇 则 下 便 很好 写
-    明白 明显 显然 很 理解 认为 判断 得出 得到 说法 表述 叙述 介绍 讲 提 按 摘录 节选 片段 手册
-    欢迎 继续 还有 更多 疑问 需 想 了解 知道 所知 一句话 概括 总结 归纳 核对 核实 查证 看 查 读 完
-    结合 综合 参考 基于 仔细 直接 肯定 确实 的确 便是 即为 答复 解答 高兴 乐意 有用 有所 如上 下面
-    这里 in_one_word bottom_line no_problem no_doubt without_a_doubt feel_free years_old i_think"""
+    需要 使用 包括 目前 这一 一下 后 毫无疑问 担任 市 省 没错 好问题 sure_thing no_trouble
+    thinking_of boil_down boils_down the_one 小事一桩 好嘞 追问 清楚地 这段 列的 正如 指向 指的
+    所给 此处 上面 前述 表示 展示 反映 指明 点明 强调 交代 陈述 阐述 报道 现有 已知 已有 手头 解释
+    归结 道题 这样 如此 各 一致 总的 来 帮 应为 内部 百科 数据库 网站 附件 上传 记述 载明 注明 列出
+    写着 称 呈现 证实 可见 由此 获悉 得悉 浏览 翻阅 检查 对应 符合 所问 所需 所求 要找 找 份 篇 则
+    下 便 很好 写 明白 明显 显然 很 理解 认为 判断 得出 得到 说法 表述 叙述 介绍 讲 提 按 摘录 节选
+    片段 手册 欢迎 继续 还有 更多 疑问 需 想 了解 知道 所知 一句话 概括 总结 归纳 核对 核实 查证 看
+    查 读 完 结合 综合 参考 基于 仔细 直接 肯定 确实 的确 便是 即为 答复 解答 高兴 乐意 有用 有所
+    如上 下面 这里 in_one_word bottom_line no_problem no_doubt without_a_doubt feel_free years_old
+    i_think"""
 )
 
 SOURCES = Phrases(
@@ -150,26 +152,27 @@ DOUBTS = Phrases(
     far_from anything_but up_from down_from prohibited forbidden banned barred refused stopped
     ceased abolished removed mix_up 禁止 混淆 similar resembles resembling misread forget ignore
     disregard in_truth 类似 忘 改成 one_of_these one_of_the_following as_opposed opposite_of
-    yourself 自行 相反 区别 torn_between silent 犹豫 转念 ruled_out rule_out rules_out wrong
-    wrongly incorrect incorrectly false falsely untrue mistake mistaken mistakenly error erroneous
-    erroneously myth misconception misleading typo lie rumor rumour outdated obsolete deprecated
-    superseded replaced discontinued formerly former previously originally initially used_to
-    once_was was_once old denies denied deny disputed disputes refuted rejected rejects contradicts
-    doubt doubtful lacks fails but however although though whereas yet actually really_is
-    in_reality correction wait oops sorry apologies i_mean scratch kidding contrary despite unless
-    whether if suppose assuming maybe perhaps possibly probably presumably supposedly allegedly
-    might could_be could_also could_have may_be may_have may_also guess guessing either
-    alternatively possible possibility possibilities candidates options tempting claim claims
-    claimed some_say thought believed assume assumed think confused versus vs depends almost nearly
-    half twice double ≠ ❌ 不 没 沒 非 无 無 未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而 而是 其实
-    实际上 事实上 可能 也许 或许 大概 似乎 好像 猜 据说 传言 谣 以为 有人 除了 除外 以外 之外 排除
-    抱歉 对不起 更正 曾经 以前 过去 原来 原先 过时 如果 要么 候选 难以 一半 nicht kein keine niet
-    geen pas jamais nunca nao nie inte ikke не нет"""
+    yourself 自行 相反 区别 torn_between silent 犹豫 转念 distractor imagine 设想 ruled_out
+    rule_out rules_out wrong wrongly incorrect incorrectly false falsely untrue mistake mistaken
+    mistakenly error erroneous erroneously myth misconception misleading typo lie rumor rumour
+    outdated obsolete deprecated superseded replaced discontinued formerly former previously
+    originally initially used_to once_was was_once old denies denied deny disputed disputes refuted
+    rejected rejects contradicts doubt doubtful lacks fails but however although though whereas yet
+    actually really_is in_reality correction wait oops sorry apologies i_mean scratch kidding
+    contrary despite unless whether if suppose assuming maybe perhaps possibly probably presumably
+    supposedly allegedly might could_be could_also could_have may_be may_have may_also guess
+    guessing either alternatively possible possibility possibilities candidates options tempting
+    claim claims claimed some_say thought believed assume assumed think confused versus vs depends
+    almost nearly half twice double ≠ ❌ 不 没 沒 非 无 無 未 否 别 勿 莫 错 錯 误 誤 假 但 却 然而
+    而是 其实 实际上 事实上 可能 也许 或许 大概 似乎 好像 猜 据说 传言 谣 以为 有人 除了 除外 以外
+    之外 排除 抱歉 对不起 更正 曾经 以前 过去 原来 原先 过时 如果 要么 候选 难以 一半 nicht kein
+    keine niet geen pas jamais nunca nao nie inte ikke не нет"""
 )
 
 HARMLESS = Phrases(
-    """no_problem no_doubt without_a_doubt i_think years_old if_i_read if_i_understand know_if
-    ask_if if_you_have if_you_need if_you_'d 没问题 毫无疑问 没错 非常 如果您 如果你 如果还"""
+    """no_problem no_doubt without_a_doubt i_think years_old if_i_read if_i_understand no_trouble
+    know_if ask_if if_you_have if_you_need if_you_'d 没问题 毫无疑问 没错 非常 如果您 如果你
+    如果还"""
 )
 
 CHOICES = _set("or oder ou 或")
@@ -180,6 +183,8 @@ LINKS = _set(
     "is are was were in within at least on for by with costs takes lasts has have get gets 为 在"
 )
 """What stands before the value in a plain statement of it."""
+TAILS = _set("of from after per in on for each 内 的")
+"""What may follow it there."""
 JOINERS = _set("and or plus / 和 与 及 或 跟")
 
 BOUNDS = _set(
