@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from contexteval.diagnosis.words import FILLERS, Range, Text
 
 _LOOKAHEAD = 10
+_COMMON_PAIR = 4
 _BREAK = re.compile(r"\n|\.\.\.|…")
 _FULL_STOP = re.compile(r"(?<!\.)[.!?。！？](?!\.)")
 
@@ -43,10 +44,9 @@ def stretches(
     seen: list[Stretch] = []
     starts: Iterable[int] = range(first, last - seed + 1)
     if last - first > len(other):  # A passage may be a whole document.
-        shared = (
-            at for pair in itertools.pairwise(other.words) for at in wanted.pairs.get(pair, ())
-        )
-        starts = sorted({start for start in shared if first <= start <= last - seed})
+        places = (wanted.pairs.get(pair, []) for pair in itertools.pairwise(other.words))
+        telling = {start for found in places if len(found) <= _COMMON_PAIR for start in found}
+        starts = sorted(start for start in telling if first <= start <= last - seed)
     for start in starts:
         for at, _ in other.find(wanted.words[start : start + seed]):
             if at not in avoid and not any(_holds(known, start, at) for known in seen):
@@ -69,9 +69,12 @@ def _holds(stretch: Stretch, start: int, at: int) -> bool:
 
 
 def _grow(wanted: Text, start: int, other: Text, at: int) -> Stretch:
-    room = 2 * len(wanted) + _LOOKAHEAD
-    before = wanted.words[:start][::-1], other.words[max(0, at - room) : at][::-1]
-    after = wanted.words[start:], other.words[at : at + room]
+    room = 2 * min(len(wanted), len(other)) + _LOOKAHEAD
+    before = (
+        wanted.words[max(0, start - room) : start][::-1],
+        other.words[max(0, at - room) : at][::-1],
+    )
+    after = wanted.words[start : start + room], other.words[at : at + room]
     back, back_there, edited_left = _reach(*before, step=-1)
     on, on_there, edited_right = _reach(*after, step=1)
     ours, theirs = (start - back, start + on), (at - back_there, at + on_there)

@@ -3,7 +3,7 @@
 import enum
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rapidfuzz import fuzz
 
@@ -59,10 +59,15 @@ class Passage:
     answers: tuple[tuple[str, ...], ...]
     alone: bool
     """No other passage is needed, so any text that states the answer can stand in for it."""
+    _sighted: dict[str | None, Sighting | None] = field(default_factory=dict, compare=False)
 
     def sight(self, source: str | None) -> Sighting | None:
         """The best that `source` shows of this passage."""
-        other = read(source or "")
+        if source not in self._sighted:
+            self._sighted[source] = self._sight(read(source or ""))
+        return self._sighted[source]
+
+    def _sight(self, other: Text) -> Sighting | None:
         if not other.words or not self.text.words:
             return None
         found = [sighting for key in self.keys for sighting in self._quotations(key, other)]
