@@ -1,5 +1,6 @@
 """A plain RAG app: chromadb, MiniLM embeddings and the openai SDK."""
 
+import functools
 import hashlib
 import json
 import os
@@ -35,14 +36,19 @@ def embed(text):
     return (vector / numpy.linalg.norm(vector)).tolist()
 
 
-def index(size, overlap):
-    """Fixed windows of characters, embedded once and kept on disk."""
+def windows(text, title):
+    """A naive chunker, which cuts through words."""
+    starts = range(0, max(1, len(text) - OVERLAP), CHUNK_SIZE - OVERLAP)
+    return [text[start : start + CHUNK_SIZE] for start in starts]
+
+
+def index(split):
+    """Each way of cutting the corpus is embedded once, and kept on disk."""
     chunks = {}
     for line in (HERE / "corpus.jsonl").read_text(encoding="utf-8").splitlines():
         document = json.loads(line)
-        starts = range(0, max(1, len(document["text"]) - overlap), size - overlap)
-        for number, start in enumerate(starts, 1):
-            chunks[f"{document['id']}#{number}"] = document["text"][start : start + size]
+        for number, text in enumerate(split(document["text"], document["id"]), 1):
+            chunks[f"{document['id']}#{number}"] = text
     name = hashlib.sha256(json.dumps(chunks).encode()).hexdigest()[:16]
     store = chromadb.PersistentClient(HERE / "index")
     collection = store.get_or_create_collection(f"corpus-{name}", embedding_function=None)
@@ -53,13 +59,22 @@ def index(size, overlap):
     return collection
 
 
-collection = index(CHUNK_SIZE, OVERLAP)
-
-
-def answer(question):
+def answer_from(collection, question):
     found = collection.query(query_embeddings=[embed(question)], n_results=TOP_K)
     prompt = PROMPT.format(context="\n\n".join(found["documents"][0]), question=question)
     reply = client.chat.completions.create(
         model=MODEL, messages=[{"role": "user", "content": prompt}], temperature=0
     )
     return reply.choices[0].message.content
+
+
+def build(chunking):
+    """Optional: lets experiments try other chunks."""
+    return functools.partial(answer_from, index(chunking.split))
+
+
+default_index = index(windows)
+
+
+def answer(question):
+    return answer_from(default_index, question)
