@@ -1,18 +1,14 @@
 """The CPU time that the hooks add to a call: python benchmarks/hooks.py
 
-Two processes, one with hooks and one without, take turns at the same calls against loopback
-servers in this one. The hooked one encodes each event and writes it out, as a worker does.
-Times are those of each side's best round, since a busy machine inflates even CPU time.
+Real SDKs call a loopback server, with recording switched on for every second call, so that a busy
+machine slows both sides alike. Each event is encoded and written out, as a worker does it.
 """
 
-import contextlib
 import functools
-import multiprocessing
 import os
 import statistics
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -20,10 +16,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from contexteval_protocol.framing import encode
 from contexteval_protocol.messages import NO_CASE, Envelope, Plan
 from contexteval_worker import hooks, ownership
+from contexteval_worker.hooks import runtime
 from contexteval_worker.recorder import Recorder, Settings
 from support.providers import Provider, embed
 
-ROUNDS, CALLS = 60, 10
+CALLS = 300
 REPLY = "word " * 50
 
 
@@ -85,38 +82,26 @@ WORKLOADS = {
 }
 
 
-@functools.cache
-def prepared(name, url, hooked):
-    sink = Discard()
-    if hooked:
-        hooks.install(Settings(), Recorder(sink, NO_CASE, Plan()))
-    call = WORKLOADS[name](url)
-    call()
-    return call, sink
-
-
-def cpu_ms(name, url, hooked):
-    call, sink = prepared(name, url, hooked)
-    with ownership.running(Recorder(sink, 1, Plan())) if hooked else contextlib.nullcontext():
-        began = time.process_time()
-        for _ in range(CALLS):
-            call()
-        return (time.process_time() - began) * 1000 / CALLS
+def cpu_ms(call):
+    """The calling thread's median, without recording and with it."""
+    times = {False: [], True: []}
+    for recording in (False, True) * CALLS:
+        runtime.state.recording = recording
+        began = time.thread_time()
+        call()
+        times[recording].append((time.thread_time() - began) * 1000)
+    return statistics.median(times[False]), statistics.median(times[True])
 
 
 def main():
-    process = functools.partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
-    print(f"{'CPU ms per call':40}{'plain':>8}{'added':>8}{'ratio':>8}{'median ratio':>14}")
-    with Provider(REPLY) as server, process() as without, process() as within:
-        for name in WORKLOADS:
-            plain, hooked = [], []
-            for _ in range(ROUNDS):
-                plain.append(without.submit(cpu_ms, name, server.url, False).result())
-                hooked.append(within.submit(cpu_ms, name, server.url, True).result())
-                server.requests.clear()
-            base, best = min(plain), min(hooked)
-            typical = statistics.median(hooked) / statistics.median(plain)
-            print(f"{name:40}{base:8.2f}{best - base:8.2f}{best / base:8.2f}{typical:14.2f}")
+    sink = Discard()
+    hooks.install(Settings(), Recorder(sink, NO_CASE, Plan()))
+    print(f"{'CPU ms per call':40}{'plain':>8}{'added':>8}{'ratio':>8}")
+    with Provider(REPLY) as server, ownership.running(Recorder(sink, 1, Plan())):
+        for name, prepare in WORKLOADS.items():
+            plain, hooked = cpu_ms(prepare(server.url))
+            server.requests.clear()
+            print(f"{name:40}{plain:8.2f}{hooked - plain:8.2f}{hooked / plain:8.2f}")
 
 
 if __name__ == "__main__":

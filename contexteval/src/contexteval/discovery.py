@@ -192,9 +192,9 @@ def _ready_made(tree: ast.Module) -> Iterator[tuple[str, str]]:
 def _callables(tree: ast.Module) -> Iterator[tuple[str, _Function, bool]]:
     """The module's functions, and the methods of the instances that it makes."""
     classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
-    owners = [(f"{name}.", classes[kind]) for name, kind in _assignments(tree) if kind in classes]
-    for prefix, owner in [("", tree), *owners]:
-        for node in owner.body:
+    owners = [(f"{it}.", classes[kind].body) for it, kind in _assignments(tree) if kind in classes]
+    for prefix, body in [("", tree.body), *owners]:
+        for node in body:
             if isinstance(node, _Function) and not node.name.startswith("_"):
                 yield prefix + node.name, node, bool(prefix)
 

@@ -126,8 +126,8 @@ def _event_or_nothing(text: bytes) -> Any:
 
 def _first_choice(reading: Reading, data: dict[str, Any]) -> dict[str, Any]:
     reading.add_header(data)
-    choice: dict[str, Any]
-    for choice in data.get("choices") or ():
+    choices: Iterable[dict[str, Any]] = data.get("choices") or ()
+    for choice in choices:
         if not choice.get("index"):
             reading.stop_reason = choice.get("finish_reason") or reading.stop_reason
             if "text" in choice:
