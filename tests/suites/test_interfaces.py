@@ -24,7 +24,10 @@ SUITE = """
 entry: app:answer
 cases:
   - {id: shipping, input: "When do parcels ship?", expected_answer: Monday}
-  - {id: returns, input: "Returns?", expected_answer: 30 days, evidence: Returns are taken for 30 days.}
+  - id: returns
+    input: Returns?
+    expected_answer: 30 days
+    evidence: Returns are taken for 30 days.
 """
 
 
@@ -52,7 +55,7 @@ def test_a_script_with_no_main_guard_evaluates_its_own_function(project):
         import os, contexteval
         def answer(question): return os.abort() if question == "b" else question
         run = contexteval.evaluate(answer, [{"question": it, "expected_answer": it} for it in "ab"])
-        print(run.status, run.summary.passed, [case.error and case.error.where for case in run.cases])
+        print(run.status, run.summary.passed, [it.error and it.error.where for it in run.cases])
         """,
     )
     assert python(project, "my-script.py") == "complete 1 [None, 'my-script.py:2']\n"

@@ -177,7 +177,8 @@ def test_steps_have_their_own_output_usage_checks_and_models(project, provider):
         client = openai.OpenAI()
         def ask(text):
             messages = [{"role": "user", "content": text}]
-            return client.chat.completions.create(model="own", messages=messages).choices[0].message.content
+            reply = client.chat.completions.create(model="own", messages=messages)
+            return reply.choices[0].message.content
         def answer(question):
             with contexteval.step("plan", role="thinker"), ThreadPoolExecutor() as pool:
                 pool.submit(ask, "a plan").result()
@@ -238,8 +239,8 @@ def test_an_agent_whose_retrieval_is_a_tool_is_diagnosed_after_naming_its_tools(
         def search(query, k=2): return DOCS[:k]
         def answer(question):
             messages = [{"role": "user", "content": question}]
-            ask = lambda: client.chat.completions.create(model="m", messages=messages).choices[0].message
-            while (reply := ask()).tool_calls:
+            ask = lambda: client.chat.completions.create(model="m", messages=messages)
+            while (reply := ask().choices[0].message).tool_calls:
                 result = "\\n".join(search(question))
                 messages += [reply, {"role": "tool", "tool_call_id": "call_0", "content": result}]
             return reply.content

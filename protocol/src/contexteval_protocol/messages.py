@@ -64,6 +64,8 @@ class Load:
     chunking: JsonObject | None = None
     """Arguments of `contexteval.Chunking`: answer with `build(chunking)`, not the entry point."""
     stores: StorePolicy = StorePolicy()
+    rerankers: tuple[str, ...] = ()
+    """Imported with the app, so that a wrong name is refused before any case."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +127,11 @@ class Directive:
     """Send the response back as a `RawReply`."""
     halt: bool = False
     """End the case. In reply to `Throttled`: give up, and let the app see the error."""
+
+    @property
+    def sends(self) -> bool:
+        """The request now goes to the provider, and is paid for."""
+        return not (self.halt or self.recorded or self.overrides or self.texts)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,8 @@ def command(project: Path | None, max_cost: float, max_calls: int) -> None:
     """
     if importlib.util.find_spec("mcp") is None:
         raise UserError(
-            "This needs the MCP SDK. Run `pip install mcp`, or `pip install '.[mcp]'` in a checkout."
+            "This needs the MCP SDK. Run `pip install mcp`, or `pip install '.[mcp]'` in a "
+            "checkout."
         )
     from contexteval.api.mcp_server import serve
 

@@ -93,6 +93,7 @@ limits = together(
         metavar="N",
         help="Reruns of a crashed or hung case. Default: 0.",
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, or on none."),
 )
 """`take(Overrides, flags)`."""
 

@@ -47,6 +47,9 @@ def diagnosis_settings(
     """The run's own, with the project's present judge if it has one."""
     judge = project.config().judge
     settings = run.settings if judge.provider == "fake" else replace(run.settings, judge=judge)
+    # The run's cluster may be long gone.
+    limits = replace(settings.limits, scheduler=project.config().run.scheduler)
+    settings = replace(settings, limits=limits)
     return overridden(project, settings, overrides or Overrides())
 
 

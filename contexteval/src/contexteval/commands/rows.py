@@ -16,7 +16,7 @@ from contexteval.records.cases import Outcome
 from contexteval.records.experiments import Experiment, Knobs, Phase
 from contexteval.records.runs import Bill, Result, Run, RunStatus, Spend
 from contexteval.spend import judge_tab
-from contexteval.supervisor.pool import ImportFailed
+from contexteval.supervisor.queueing import ImportFailed
 from contexteval_protocol.messages import RawReply
 
 

@@ -23,6 +23,7 @@ from contexteval.spend import Budget, Meter
 from contexteval.store import Store
 from contexteval.supervisor.launch import PoolSpec
 from contexteval.supervisor.pool import Pool
+from contexteval.supervisor.queueing import Queueing
 from contexteval_protocol.messages import Script
 from contexteval_protocol.trace import Trace
 
@@ -180,11 +181,15 @@ class Session:
         """The app's files that differ from what the run used."""
         return changed_files(self.project, run.fingerprint)
 
-    def _new_pool(self) -> Pool:
+    def _new_pool(self) -> Queueing:
         app, limits, setup = self.settings.app, self.settings.limits, self._setup
         spec = PoolSpec(
             app, self.project.root, limits, setup.env, setup.chunking or None, self._rerankers
         )
+        if limits.scheduler not in (None, "none"):
+            from contexteval.supervisor.cluster.pool import ClusterPool
+
+            return ClusterPool(spec, self.meter, self.notify)
         return Pool(spec, self.meter, self.notify)
 
     def _tuned(self, case: Case, inner: Intervention, knobs: Knobs) -> Intervention:

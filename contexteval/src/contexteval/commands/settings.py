@@ -27,6 +27,7 @@ class Overrides:
     import_timeout: float | None = None
     max_memory: int | None = None
     retries: int | None = None
+    scheduler: str | None = None
     fail_fast: bool | None = None
     fail_under: float | None = None
     repeat: int | None = None

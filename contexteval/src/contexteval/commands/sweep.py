@@ -23,7 +23,7 @@ from contexteval.records.cases import Case
 from contexteval.records.experiments import Design, Experiment, Knobs, Phase, Sample, SweepOptions
 from contexteval.records.runs import Run
 from contexteval.store import Store
-from contexteval.supervisor.pool import ImportFailed
+from contexteval.supervisor.queueing import ImportFailed
 from contexteval.words import count_of
 
 
@@ -89,8 +89,7 @@ async def run_sweep(
     with Rows(session, experiment, commit) as rows:
         if proposed:
             lab = _Lab(session, rows, split, findings)
-            hopeless = findings.cases("not_context", "not_indexed")
-            found = await Search(lab, split.options, *split.halves, hopeless).find(proposed)
+            found = await Search(lab, split.options, *split.halves, findings).find(proposed)
     conclusion = advice.conclude(found, findings, split.options.holdout)
     fixed = found.winner.pairs.fixed if found.winner and conclusion.recommendation else ()
     conclusion = replace(

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import chromadb
@@ -23,7 +24,7 @@ else:
     client = openai.OpenAI()
 
 
-def embed(text: str) -> list[float]:
+def embed(text: str) -> Sequence[float]:
     """A hashed bag of words. It needs no download, and knows no synonyms."""
     vector = [0.0] * 1024
     for word in scripted_model.key_words(text):
@@ -57,7 +58,7 @@ def answer(question: str) -> str:
 
     found = handbook.query(query_embeddings=[embed(question)], n_results=TOP_K)
     # Meant to hide staff notes. It also hides a public paragraph that mentions the staff.
-    passages = [text for text in found["documents"][0] if "staff" not in text]
+    passages = [text for text in (found["documents"] or [[]])[0] if "staff" not in text]
     context = "\n".join(f"[{n}] {text}" for n, text in enumerate(passages, 1))
     reply = client.chat.completions.create(
         model=MODEL,
@@ -66,4 +67,4 @@ def answer(question: str) -> str:
             {"role": "user", "content": f"{context}\n\nQuestion: {question}"},
         ],
     )
-    return reply.choices[0].message.content
+    return reply.choices[0].message.content or ""

@@ -31,8 +31,8 @@ class CheckResult:
 
     @property
     def label(self) -> str:
-        places = [self.turn and f"turn {self.turn}", self.step and f"step {self.step}"]
-        return ", ".join(filter(None, [*places, self.name]))
+        places = {"turn": self.turn, "step": self.step}
+        return "".join(f"{kind} {it}, " for kind, it in places.items() if it) + self.name
 
 
 @dataclass(frozen=True, slots=True)

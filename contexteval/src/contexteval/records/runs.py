@@ -39,6 +39,8 @@ class Limits:
     max_memory: int | None = None
     """Bytes for a worker and its children. None: a margin above what the import took."""
     retries: int = 0
+    scheduler: str | None = None
+    """The address of a Dask cluster. `workers` is then for each of its workers."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,7 +45,7 @@ class Gate:
     async def _direct(self, call: ModelCall, attempt: Attempt, first: bool) -> Directive:
         intervention = attempt.job.intervention
         directive = await intervention.on_call(call) if intervention.plan.ask_calls else Directive()
-        if directive.halt or directive.recorded or directive.overrides or directive.texts:
+        if not directive.sends:
             return directive
         if attempt.cold and not call.generates:
             taped = self._taped(call, first)  # Some apps index their corpus on the first question.
@@ -55,7 +55,11 @@ class Gate:
 
     def _taped(self, call: ModelCall, first: bool) -> Directive:
         """Raises `LimitReached`."""
-        if not first and call.key and (recorded := self.tape.find(call.key)):
+        if (
+            (not first or self.tape.inherited)
+            and call.key
+            and (recorded := self.tape.find(call.key))
+        ):
             return Directive(recorded=recorded)
         self.meter.admit_call()
         return Directive(keep=first)

@@ -24,6 +24,8 @@ class PoolSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     chunking: JsonObject | None = None
     rerankers: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()
+    """Variables of this process that the app must not inherit."""
 
     @property
     def directory(self) -> Path:
@@ -42,7 +44,8 @@ class PoolSpec:
                 ("msgpack", "semantic_text_splitter", "wrapt"),
             )
         ]
-        return {**os.environ, **self.env, "CONTEXTEVAL_WORKER": json.dumps(lent)}
+        inherited = {name: value for name, value in os.environ.items() if name not in self.unset}
+        return {**inherited, **self.env, "CONTEXTEVAL_WORKER": json.dumps(lent)}
 
     def _python(self) -> str:
         if self.app.python is None:

@@ -2,65 +2,43 @@
 
 import asyncio
 import itertools
-import os
 import shutil
 import tempfile
 import time
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 from contexteval.errors import UserError
-from contexteval.records.interventions import Intervention
 from contexteval.spend import Meter
 from contexteval.supervisor.gate import Gate
 from contexteval.supervisor.job import Attempt, Job
 from contexteval.supervisor.launch import PoolSpec, open_launcher
-from contexteval.supervisor.scaling import MOST_WORKERS, Load, workers_wanted
+from contexteval.supervisor.queueing import ImportFailed, Queueing
+from contexteval.supervisor.scaling import Load, workers_wanted
 from contexteval.supervisor.startup import Startup
 from contexteval.supervisor.usage import cores
 from contexteval.supervisor.watchdog import TICK_S, Watchdog
 from contexteval.supervisor.worker import Worker
 from contexteval.throttle import Throttle
 from contexteval_protocol import messages
-from contexteval_protocol.messages import AppFacts, Ready, Script, StoreState, StoreUse
-from contexteval_protocol.secrets import Secrets, secrets_in
+from contexteval_protocol.messages import AppFacts, Ready, StoreState, StoreUse
 from contexteval_protocol.trace import Failure, Trace
 
 _LAZY_SETUP_S = 0.5
 _MOST_FAILED_RESTARTS = 3
 
 
-class ImportFailed(UserError):
-    def __init__(self, entry: str, failure: Failure) -> None:
-        place = f" at {failure.where}" if failure.where else ""
-        printed = failure.output.strip() and f"It printed:\n{failure.output.strip()}"
-        parts = [f"Could not load {entry}{place}: {failure.message}", failure.stack, printed]
-        if "ModuleNotFoundError" in failure.message:
-            parts.append("If the app has its own environment, pass --python PATH.")
-        super().__init__("\n\n".join(part.rstrip() for part in parts if part))
-
-
-class Pool:
+class Pool(Queueing):
     def __init__(
         self, spec: PoolSpec, meter: Meter, notify: Callable[[str], None] = lambda _: None
     ) -> None:
+        super().__init__(spec, meter, notify)
         self.directory = str(spec.directory)
-        self.secrets = Secrets(secrets_in({**os.environ, **spec.env}))
-        self.facts: AppFacts | None = None
-        """The latest from the first worker."""
-        self.backlog = 0
-        """Cases that the caller has yet to submit."""
-        self.capacity = (spec.limits.workers or MOST_WORKERS) * spec.limits.per_worker
         self.workers: list[Worker] = []
-        self._spec, self._limits = spec, spec.limits
-        self._meter, self._notify = meter, notify
-        self._queue: deque[Job] = deque()
         self._numbers = itertools.count(1)
         self._cores = cores()
         self._watchdog = Watchdog(spec.limits)
-        self._error: Exception | None = None
         self._settled = False
         self._failed_starts = 0
         self._startup_s = 0.0
@@ -78,7 +56,6 @@ class Pool:
         self._startup = Startup(self._scratch, self._notify)
         throttle = Throttle(self.capacity, self._on_rate_limit)
         self.gate = Gate(self._meter, throttle, self._startup.tape, lambda: self._active)
-        self._loaded = asyncio.Event()
         self._start_worker(self._limits.per_worker)
         self._ticker = asyncio.create_task(self._tick())
         return self
@@ -99,42 +76,13 @@ class Pool:
         await self._launcher.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    async def ready(self) -> None:
-        """Wait for the first import. Raises `ImportFailed`."""
-        await self._loaded.wait()
-        if self._error:
-            raise self._error
+    @property
+    def must_be_alone(self) -> bool:
+        """The app writes to a remote store, so no other copy of it may run."""
+        return self._startup.writes_remotely
 
-    async def run(
-        self,
-        question: str,
-        intervention: Intervention | None = None,
-        *,
-        fresh: bool = False,
-        script: Script | None = None,
-    ) -> Trace:
-        """Whatever the app does is in the trace. Only `stop` makes this raise."""
-        if self._error:
-            raise self._error
-        result = asyncio.get_running_loop().create_future()
-        self._queue.append(
-            Job(question, intervention or Intervention(), result, fresh, fresh, script)
-        )
-        self._dispatch()
-        return await result  # type: ignore[no-any-return]
-
-    def stop(self, error: Exception) -> None:
-        """Cases under way may end. Those not begun, and later ones, raise `error`."""
-        self._error = self._error or error
-        self._loaded.set()
-        while self._queue:
-            if not (result := self._queue.popleft().result).done():
-                result.set_exception(self._error)
-
-    def slowest(self) -> tuple[Attempt, float] | None:
-        now = time.monotonic()
-        ages = [(it, now - it.began) for worker in self.workers for it in worker.attempts.values()]
-        return max(ages, key=lambda pair: pair[1], default=None)
+    def _attempts(self) -> list[Attempt]:
+        return [attempt for worker in self.workers for attempt in worker.attempts.values()]
 
     def on_news(self, worker: Worker, news: Ready | AppFacts | StoreUse | StoreState) -> None:
         if isinstance(news, AppFacts):
@@ -199,7 +147,7 @@ class Pool:
         elif others := sum(other.state == "ready" for other in self.workers):
             self._startup.hold_at(others, f"another could not import the app: {failure.message}")
         elif not self._loaded.is_set() or self._failed_starts >= _MOST_FAILED_RESTARTS:
-            self.stop(ImportFailed(self._spec.app.entry, failure))
+            self.stop(_import_error(self._spec.app.entry, failure))
 
     def _on_rate_limit(self) -> None:
         self._notify("The app met a rate limit. Slowing down, and retrying the refused requests.")
@@ -326,5 +274,15 @@ class Pool:
             app.text_field,
             self._spec.chunking,
             self._startup.policy(alone=not self.workers),
+            rerankers=self._spec.rerankers,
         )
         self.workers.append(Worker(self, self._launcher, load))
+
+
+def _import_error(entry: str, failure: Failure) -> ImportFailed:
+    place = f" at {failure.where}" if failure.where else ""
+    printed = failure.output.strip() and f"It printed:\n{failure.output.strip()}"
+    parts = [f"Could not load {entry}{place}: {failure.message}", failure.stack, printed]
+    if "ModuleNotFoundError" in failure.message:
+        parts.append("If the app has its own environment, pass --python PATH.")
+    return ImportFailed("\n\n".join(part.rstrip() for part in parts if part))

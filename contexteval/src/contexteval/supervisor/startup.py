@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -17,17 +17,31 @@ class Tape:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.inherited = False
+        """It holds what another machine's first worker paid for."""
         folder.mkdir()
+
+    def inherit(self, replies: Iterable[RawReply]) -> None:
+        for reply in replies:
+            self.inherited = True
+            self.keep(reply)
+
+    def all(self) -> list[RawReply]:
+        return [_read(path) for path in self._folder.iterdir()]
 
     def keep(self, reply: RawReply) -> None:
         self._path(reply.key).write_bytes(msgpack.packb(reply, default=fields_of))
 
     def find(self, key: str) -> RawReply | None:
         path = self._path(key)
-        return decode(RawReply, msgpack.unpackb(path.read_bytes())) if path.exists() else None
+        return _read(path) if path.exists() else None
 
     def _path(self, key: str) -> Path:
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _read(path: Path) -> RawReply:
+    return decode(RawReply, msgpack.unpackb(path.read_bytes()))
 
 
 class Startup:
@@ -37,6 +51,7 @@ class Startup:
         """No more workers than this."""
         self.building = False
         """The first worker has a store open, and has not yet said what it holds."""
+        self.writes_remotely = False
         self.paths: tuple[str, ...] = ()
         self._snapshots = scratch / "snapshots"
         self._snapshots.mkdir()
@@ -66,6 +81,7 @@ class Startup:
 
     def on_use(self, use: StoreUse, policy: StorePolicy) -> None:
         if use.action == "remote_write":
+            self.writes_remotely = True
             self.hold_at(
                 1,
                 f"the app writes to a remote store ({use.where}), and several copies of it would "

@@ -157,7 +157,7 @@ class _Source:
 
     def _line(self, path: validation.Path) -> int:
         """Parsing again is slow, and is only done for an error."""
-        node = yaml.compose(self._text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        node: Any = yaml.compose(self._text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         line: int = node.start_mark.line
         for step in path:
             if isinstance(node, yaml.SequenceNode) and isinstance(step, int):

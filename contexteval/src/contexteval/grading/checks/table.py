@@ -18,7 +18,7 @@ class Kind(NamedTuple):
     """Raises `ValueError` for what the schema cannot see."""
 
 
-def fields(*required: str, also: tuple[str, ...] = (), **properties: JsonObject) -> JsonObject:
+def fields(*required: str, also: Any = (), **properties: JsonObject) -> JsonObject:
     """An object with these properties and no others, or a value of the types in `also`."""
     closed = {"properties": properties, "additionalProperties": False}
     return {"type": ["object", *also], **closed, **({"required": [*required]} if required else {})}
