@@ -183,7 +183,7 @@ LINKS = _set(
     "is are was were in within at least on for by with costs takes lasts has have get gets 为 在"
 )
 """What stands before the value in a plain statement of it."""
-TAILS = _set("of from after per in on for each 内 的")
+TAILS = _set("of from after per in on for each year 内 的")
 """What may follow it there."""
 JOINERS = _set("and or plus / 和 与 及 或 跟")
 
