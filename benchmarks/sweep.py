@@ -5,7 +5,8 @@
 Each try has 80 new cases and its own split, and goes through the real `run` and `sweep` commands
 with a scripted reader. Only the seed differs between tries.
 
-    null   Each answer is right with probability 0.6, whatever the prompt holds.
+    null   A hash of the prompt makes 60% of answers right. So every setting fixes some cases and
+           breaks others, repeatably, as with a real model at temperature 0, and none is better.
     fix    One setting fixes 20 cases: top_k, fewer chunks or the order, in turn. 12 more fail
            whatever is done, or need another setting, so that there are other leads to follow.
     noisy  As `fix`, but one answer in ten is flipped, from right to wrong or wrong to right.
@@ -35,10 +36,16 @@ def reader_for(suite, project, chance):
     rows = map(json.loads, (project.root / "cases.jsonl").read_text().splitlines())
     expected = {row["question"]: row["expected_answer"] for row in rows}
 
+    salt = chance.random()
+
     def reply(request):
         right, answer = expected[request.prompt.rpartition("Question: ")[2]], read(request)
         if suite == "null":
-            return right if chance.random() < 0.6 else "I cannot tell."
+            return (
+                right
+                if random.Random(f"{salt}{request.prompt}").random() < 0.6
+                else "I cannot tell."
+            )
         if suite == "noisy" and chance.random() < 0.1:
             return "I cannot tell." if answer == right else right
         return answer

@@ -31,7 +31,7 @@ def answer(question):
 """
 
 _RANKS = {
-    "easy": (1, 1, 1, 2, 3),
+    "easy": (1, 1, 2),
     "deep": (6, 7, 8),  # A larger top_k fixes it.
     "misled": (1,),  # A rumour ranks 3rd or 4th, so fewer chunks fix it.
     "skimmed": (4,),  # It is read only if it comes first, so the reverse order fixes it.

@@ -12,7 +12,6 @@ from contexteval.experiments.knobs import tidy
 from contexteval.records.diagnosis import Diagnosis
 from contexteval.records.experiments import Knobs, Unfixable
 from contexteval.records.runs import Result
-from contexteval.words import count_of
 
 _DEEPEST_SENT = 30
 """More chunks than this in a prompt is no advice to give."""
@@ -101,14 +100,14 @@ def propose(found: Findings, rerankers: Sequence[str]) -> list[Candidate]:
     lists = []
     for cause in sorted(makers, key=lambda it: -len(found.cases(it))):
         if targets := found.cases(cause):
-            why = count_of(len(targets), f"{cause} failure")
+            why = f"{len(targets):,} {cause}"
             lists.append(
                 [Candidate(tidy(it), why, targets) for it in makers[cause](found, rerankers)]
             )
     merged: dict[str, Candidate] = {}
     for it in filter(None, itertools.chain(*itertools.zip_longest(*lists))):
         if (known := merged.get(repr(it.knobs))) and not it.targets <= known.targets:
-            it = Candidate(it.knobs, f"{known.why} and {it.why}", known.targets | it.targets)
+            it = Candidate(it.knobs, f"{known.why}, {it.why}", known.targets | it.targets)
         elif known:
             continue
         merged[repr(it.knobs)] = it

@@ -4,13 +4,14 @@ The search may be as greedy as it likes. Only the held-out cases decide, and the
 """
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from contexteval.experiments.candidates import Candidate
+from contexteval.experiments.candidates import Candidate, Findings
 from contexteval.experiments.comparing import FIRST_LOOK, SECOND_LOOK, Pairs, statuses_of
-from contexteval.experiments.knobs import chunking_of, label, tidy
+from contexteval.experiments.knobs import chunking_of, tidy
 from contexteval.experiments.screening import Glimpse, loses_evidence, may_fix
 from contexteval.experiments.table import unapplied
 from contexteval.records.cases import Status
@@ -82,10 +83,10 @@ class Search:
         options: SweepOptions,
         search_cases: Sequence[str],
         holdout_cases: Sequence[str],
-        hopeless: frozenset[str],
+        findings: Findings,
     ) -> None:
-        """`hopeless` are cases that fail whatever their context is."""
-        self._lab, self._options, self._hopeless = lab, options, hopeless
+        self._lab, self._options, self._findings = lab, options, findings
+        self._hopeless = findings.cases("not_context", "not_indexed")
         self._cases, self._holdout = search_cases, holdout_cases
         self._entrants: list[Entrant] = []
         self._baseline: dict[str, tuple[Status, ...]] = {}
@@ -108,7 +109,14 @@ class Search:
         trials = self._trials(candidates)
         if (winner := self._leader()) is None:
             return Found(trials, None)
-        return Found(trials, winner, *await self._confirm(winner.knobs, again=not rebuilds))
+        # After `build`, the baseline could no longer be run on the index that it began with.
+        again = self._answers_vary() and not rebuilds
+        return Found(trials, winner, *await self._confirm(winner.knobs, again))
+
+    def _answers_vary(self) -> bool:
+        """Whether the baseline came out otherwise than in the run that was diagnosed."""
+        failing = {name for name, it in self._baseline.items() if set(it) != {"passed"}}
+        return failing != set(self._findings.causes)
 
     async def _try_rebuilding(self, rebuilds: Sequence[Candidate]) -> None:
         """`build` may overwrite the index, so whatever needs the old one is run first, unread."""
@@ -134,10 +142,12 @@ class Search:
                 await self._try([entrant], [self._cases])
                 entrant.complete = True
             else:
-                entrant.out = f"{_tally(entrant)}, which cannot beat the leader"
+                entrant.out = _tally(entrant)
 
     async def _screen(self, field: list[Entrant]) -> list[Entrant]:
         failing = [name for name, it in self._baseline.items() if "failed" in it]
+        # Test sets are often sorted by topic, and a setting is judged on its first few tries.
+        random.Random(self._options.seed).shuffle(failing)
         screened = await self._lab.screen([it.knobs for it in field], list(self._before))
         for entrant, after in zip(field, screened, strict=True):
             hopes = [
@@ -245,8 +255,8 @@ def _slack(gain: float) -> float:
 
 
 def _merged(leader: Candidate, other: Candidate) -> Candidate:
-    why = f"{label(leader.knobs)} with {label(other.knobs)}"
-    return Candidate(tidy(other.knobs | leader.knobs), why, leader.targets | other.targets)
+    knobs = tidy(other.knobs | leader.knobs)
+    return Candidate(knobs, "two winners", leader.targets | other.targets)
 
 
 def _tally(entrant: Entrant) -> str:

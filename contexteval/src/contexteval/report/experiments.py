@@ -39,7 +39,7 @@ def print_sweep(found: Table) -> None:
             (runs.get(repr(it.knobs), ""), label(it.knobs), it.why, _fate(it.fate), it.detail)
             for it in conclusion.trials
         )
-        table((">run", "setting", "for", "fate", ""), rows)
+        table((">run", "setting", "for", "fate", "result"), rows)
         for row in found.rows:
             _print_notes(row, row.notes if row.phase == "search" else ())
         out()
