@@ -332,7 +332,7 @@ WRONG = {
 QUOTED = {"the source's sentence": {"en": ["{s}"], "zh": ["{s}"]}}
 """Right, but seldom plainly: such a sentence usually holds other names and numbers too."""
 
-# Written after the matcher's last change. Whoever tunes the matcher to one of these must move it
+# The matcher has not been tuned to these. Whoever tunes the matcher to one of these must move it
 # above, and write a new one.
 HELD_OUT_RIGHT = {
     "unseen wording": {
