@@ -114,7 +114,8 @@ def _listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_a_corpus_is_embedded_once_for_all_workers_and_restarts(project):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_corpus_is_embedded_once_for_all_workers_and_restarts(project, workers):
     project.write(
         "app.py",
         """
@@ -134,7 +135,7 @@ def test_a_corpus_is_embedded_once_for_all_workers_and_restarts(project):
     project.write_cases(["first", "crash", *(f"case {n}" for n in range(12))])
     with Provider() as provider:
         project.env |= provider.env
-        result = project.run("--workers", 3, status=1).json
+        result = project.run("--workers", workers, status=1).json
     assert result["summary"]["passed"] == 13
     assert workers_used(project) > 1
     assert len(provider.requests) == result["spend"]["app"]["calls"] == 2

@@ -118,7 +118,7 @@ class Pool(Queueing):
     def on_gone(self, worker: Worker) -> None:
         self.workers.remove(worker)
         if worker.first:
-            self._startup.building = False
+            self._startup.building, self._startup.tape.inherited = False, True
         if worker.import_failure and not self._error:
             self._on_failed_start(worker, worker.import_failure)
         self._dispatch()

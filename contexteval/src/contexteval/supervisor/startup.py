@@ -18,7 +18,7 @@ class Tape:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.inherited = False
-        """It holds what another machine's first worker paid for."""
+        """It holds what an earlier first worker, or another machine's, paid for."""
         folder.mkdir()
 
     def inherit(self, replies: Iterable[RawReply]) -> None:
