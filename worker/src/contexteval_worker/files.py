@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from contexteval_protocol.stacks import is_app_file
+from contexteval_worker.stores import is_store_file
 
 _MOST_FILES = 5_000
 
@@ -44,5 +45,7 @@ class FileWatch:
             for module in list(sys.modules.values())
             if issubclass(type(module), type(sys))
         )
-        paths = {path for path in sources if isinstance(path, str)} | (self._read - self._written)
+        # Snapshots read a chroma store's files, and those change whenever it is opened.
+        read = {path for path in self._read - self._written if not is_store_file(path)}
+        paths = {path for path in sources if isinstance(path, str)} | read
         return tuple(sorted(filter(is_app_file, paths)))

@@ -226,6 +226,11 @@ def _copy(source: str, target: str) -> None:
     os.rename(draft, target)
 
 
+def is_store_file(path: str) -> bool:
+    folder, name = os.path.split(path)
+    return not _not_chromas(folder, [name])
+
+
 def _not_chromas(folder: str, names: list[str]) -> list[str]:
     """A store may share its folder with the whole project. Its segments are named by UUID."""
     if _is_segment(os.path.basename(folder)):
