@@ -7,6 +7,7 @@ import time
 import pytest
 
 from support.depot import APP, read, write_depot
+from support.judges import honest_judge
 from support.providers import Error
 
 
@@ -241,3 +242,18 @@ def test_a_repeated_run_counts_each_case_once(project, model):
     assert (accuracy["cases"], accuracy["share"], accuracy["unstable"]) == (2, 7 / 8, ["easy-0"])
     assert accuracy["interval"][0] < 0.3
     assert "each of the 2 cases once" in project.cli("show").stdout
+
+
+def test_each_row_is_billed_for_its_own_verdicts(project, model):
+    def reply(request):
+        if request.model == "judge":
+            return honest_judge(request)
+        return f"Ask about {request.prompt[-14:]}" if request.model == "vague" else read(request)
+
+    model.reply = reply
+    write_depot(project, ["easy"] * 3)
+    project.cli("init", "--provider", "openai", "--model", "judge", status=0)
+    done = experiment(project, "model=vague,exact")
+    runs = {it["run"]: it["spend"] for it in project.cli("runs", "--json").json["runs"]}
+    assert [runs[row["run"]]["judge"]["calls"] for row in done.json["rows"][1:]] == [3, 0]
+    assert [runs[row["run"]]["app"]["calls"] for row in done.json["rows"]] == [3, 3, 3]

@@ -44,7 +44,14 @@ _FILLERS = ("painted", "counted", "weighed", "labelled", "moved", "sealed", "was
 
 
 def write_depot(project, kinds, seed=0, app=APP):
-    """A case for each kind, named after the kind and its place. Returns the ids."""
+    rankings, cases = depot(kinds, seed)
+    project.write("rankings.json", json.dumps(rankings))
+    project.write("app.py", app)
+    project.write_cases(cases)
+
+
+def depot(kinds, seed):
+    """The ranking for each question, and a case for each kind, named after it and its place."""
     chance, rankings, cases = random.Random(seed), {}, []
     for number, kind in enumerate(kinds):
         item = "".join(_SYLLABLES[int(digit)] for digit in f"{number:03}").title()
@@ -62,15 +69,15 @@ def write_depot(project, kinds, seed=0, app=APP):
         rankings[question] = texts
         case = {"question": question, "expected_answer": str(code), "evidence": evidence}
         cases.append({"id": f"{kind}-{number}", **case})
-    project.write("rankings.json", json.dumps(rankings))
-    project.write("app.py", app)
-    project.write_cases(cases)
-    return [case["id"] for case in cases]
+    return rankings, cases
 
 
 def read(request):
-    """Sees only the prompt."""
-    passages = re.findall(r"^- (.*)", request.prompt, re.MULTILINE)
+    return reply_to(request.prompt)
+
+
+def reply_to(prompt):
+    passages = re.findall(r"^- (.*)", prompt, re.MULTILINE)
     for passage in passages:
         if rumour := re.match(r"Rumour .* code (\d+)", passage):
             return rumour[1]

@@ -94,7 +94,7 @@ async def run_experiment(
             "and returns the answer function."
         )
     if any(knobs.get("rerank") == "cross-encoder" for knobs in design.rows):
-        await reranking.load()
+        await session.load_cross_encoder()
     await session.ready()
     experiments = session.store.experiments
     experiment = resumes or experiments.create(design)

@@ -102,6 +102,13 @@ class Session:
             await self._workers.enter_async_context(self.pool)
         await self.pool.ready()
 
+    async def load_cross_encoder(self) -> None:
+        """Before any case, whose latency it would spoil. Raises `UserError`."""
+        from contexteval.commands import reranking
+
+        self.progress = Progress("Loading the cross-encoder")
+        await reranking.load()
+
     async def execute(
         self,
         case: Case,

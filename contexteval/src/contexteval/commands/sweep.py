@@ -108,7 +108,7 @@ async def _propose(session: Session, findings: Findings, options: SweepOptions) 
     proposed = candidates.propose(findings, rerankers)
     if any(it.knobs.get("rerank") == "cross-encoder" for it in proposed):
         try:
-            await reranking.load()
+            await session.load_cross_encoder()
         except UserError as error:
             session.notify(f"{error} Going on without it.")
             proposed = candidates.propose(findings, ["lexical"])

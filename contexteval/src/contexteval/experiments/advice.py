@@ -51,7 +51,7 @@ def conclude(found: Found, findings: Findings, holdout: float) -> Conclusion:
         )
         return Conclusion(knobs, reason, tuple(_changes(knobs, findings)), found.trials)
     reason = f"{label(knobs)} led the search, but {result}."
-    if test.gain > 0 and test.cases_needed:
+    if len(test.fixed) > 1.5 * len(test.broken) and test.cases_needed:
         needed = math.ceil(test.cases_needed / holdout / 10) * 10
         reason += f" That is too few cases to tell: a test set of about {needed:,} would."
     return Conclusion(None, reason, trials=found.trials)

@@ -23,8 +23,6 @@ Work = tuple[Knobs, Sequence[str]]
 
 _FIRST_TRIES = 6
 _MOST_FINALISTS = 3
-_PROMISING = 0.3
-"""A p-value above this is not worth a second look."""
 
 
 class Lab(Protocol):
@@ -214,15 +212,15 @@ class Search:
         return found[:_MOST_FINALISTS]
 
     async def _confirm(self, knobs: Knobs, again: bool) -> list[list[Sample]]:
-        """If one pass leaves doubt, both rows repeat the cases on which they disagree.
+        """If one pass leaves doubt, both rows repeat every case that either got wrong.
 
         That separates real changes from a model's noise, and treats the two rows alike.
         """
         first = await self._lab.run("holdout", [({}, self._holdout), (knobs, self._holdout)])
         pairs = Pairs.of(*map(statuses_of, first))
-        disputed = {*pairs.fixed, *pairs.broken}
-        could_confirm = 0.5 ** len(disputed) <= SECOND_LOOK
-        if not (again and could_confirm and FIRST_LOOK < pairs.confirmation().p_value < _PROMISING):
+        disputed = {it.case for samples in first for it in samples if it.status == "failed"}
+        could_confirm = 0.5 ** len(disputed) <= SECOND_LOOK and pairs.net > 0
+        if not (again and could_confirm and pairs.confirmation().p_value > FIRST_LOOK):
             return first
         names = sorted(disputed)
         second = await self._lab.run("holdout", [({}, names), (knobs, names)], times=3)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from contexteval.experiments.knobs import label
 from contexteval.records.cases import Status
 from contexteval.records.runs import Bill, Result, Run, Spend, Tally
 from contexteval.report.terminal import one_line, out, status, styled, table
@@ -16,7 +17,7 @@ def print_runs(runs: Iterable[tuple[Run, Tally]]) -> None:
         (
             str(run.id),
             datetime.fromisoformat(run.started_at).astimezone().strftime("%Y-%m-%d %H:%M"),
-            run.kind,
+            f"{run.kind}: {label(run.settings.knobs)}" if run.kind == "experiment" else run.kind,
             status(run.status),
             run.settings.subject,
             run.test_set,
