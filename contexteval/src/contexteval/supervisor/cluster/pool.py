@@ -74,9 +74,10 @@ class ClusterPool(Queueing):
     async def _watch(self) -> None:
         """Nodes may join at any time. One imports the app before the others, as locally."""
         last_seen = time.monotonic()
-        while True:
+        while not self._error:
             with contextlib.suppress(OSError):  # Nodes go on working while the scheduler is away.
-                threads = await asyncio.wait_for(self._client.nthreads(), _CONNECT_S)
+                async with asyncio.timeout(_CONNECT_S):
+                    threads = await self._client.nthreads()
                 slots = sum(self._limits.workers or count for count in threads.values())
                 # Twice over, so that there are cases for nodes that join later.
                 self.capacity = 2 * max(1, slots) * self._limits.per_worker
@@ -90,8 +91,8 @@ class ClusterPool(Queueing):
             elif time.monotonic() - last_seen > _NO_NODE_S:
                 self.stop(UserError(f"The cluster has had no usable worker for {_NO_NODE_S} s."))
             with contextlib.suppress(TimeoutError):
-                pause = asyncio.sleep(_POLL_S) if self._loaded.is_set() else self._loaded.wait()
-                await asyncio.wait_for(pause, 2 * _POLL_S)
+                async with asyncio.timeout(_POLL_S):  # The others start as soon as one has loaded.
+                    await (asyncio.Event() if self._loaded.is_set() else self._loaded).wait()
 
     def _is_served(self) -> bool:
         return not all(task.done() for task in self._tried.values())
