@@ -36,7 +36,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, list | dict):
         kind = "a list" if isinstance(value, list) else "an object"
         raise BadValue(f"expected text, found {kind}. If it is text, put it in quotes.")
-    return json.dumps(value)
+    return str(value) if isinstance(value, str) else json.dumps(value)
 
 
 def texts_of(value: Any, tabular: bool) -> list[str]:
