@@ -1,6 +1,6 @@
 """How often does the free matcher pass a wrong answer, or need a judge for a right one?
 
-    python benchmarks/matcher.py xquad.en.json xquad.zh.json [--show FAMILY]
+    python benchmarks/matcher.py xquad.en.json xquad.zh.json [--with-judge] [--show FAMILY]
 
 Each question's answer is put into sentence forms whose truth is known by construction. In a form,
 {a} is the right answer, {w} the answer to another question on the same paragraph or article, {n}
@@ -96,12 +96,12 @@ def answers(path):
                         yield group, family, case, form.format(**parts)
 
 
-def measure(path, shown):
+def measure(path, shown, strict):
     passed, total, examples = collections.Counter(), collections.Counter(), []
     samples = list(answers(path))
     started = time.process_time()
     for group, family, case, answer in samples:
-        grade = match(case, answer)
+        grade = match(case, answer, strict)
         for key in ((group, family), (group, "")):
             total[key] += 1
             passed[key] += grade.verdict == "passed"
@@ -121,6 +121,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="+", type=Path, help="SQuAD files, in English or Chinese")
     parser.add_argument("--show", metavar="FAMILY", help="print some of this family's mistakes")
+    parser.add_argument("--with-judge", action="store_true", help="match as when there is a judge")
     arguments = parser.parse_args()
     for file in arguments.files:
-        measure(file, arguments.show)
+        measure(file, arguments.show, arguments.with_judge)

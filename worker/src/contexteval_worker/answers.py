@@ -7,7 +7,7 @@ import itertools
 import json
 import numbers
 import re
-from collections.abc import AsyncIterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
 from typing import Any
 
 from contexteval_protocol.codec import plain
@@ -25,6 +25,8 @@ _NEVER_ANSWERS = re.compile(
     r"question|query|input|prompt|context|source|model|role|type|status|reason$|(^|_)id$|delta"
 )
 _DEPTH = 12
+
+LONGEST_ANSWER = 1_000_000
 
 
 class NoAnswer(Exception):
@@ -69,10 +71,39 @@ async def _read_async(value: Any, path: tuple[str, ...]) -> str:
         if inspect.isawaitable(value):
             value = await value
         elif isinstance(value, AsyncIterable):
-            value = iter([piece async for piece in value])
+            value = await _drain_async(value)
         else:
             async with value as stream:
-                value = iter([piece async for piece in stream])
+                value = await _drain_async(stream)
+
+
+class _Pieces(list[Any]):
+    """Ends an endless stream at the limit, and not at the timeout."""
+
+    _size = 0
+
+    def take(self, piece: Any) -> None:
+        self.append(piece)
+        if len(self) > 1 and isinstance(piece, str) and isinstance(self[-2], str):
+            grown = len(piece) - len(self[-2])
+            # Some streams repeat all that they have said so far.
+            self._size += grown if grown > 0 and piece.startswith(self[-2]) else len(piece)
+        if max(self._size, len(self)) > LONGEST_ANSWER:
+            raise NoAnswer(f"The app's stream went past {LONGEST_ANSWER:,} characters, the limit.")
+
+
+def _drain(stream: Iterable[Any]) -> list[Any]:
+    pieces = _Pieces()
+    for piece in stream:
+        pieces.take(piece)
+    return pieces
+
+
+async def _drain_async(stream: AsyncIterable[Any]) -> Iterator[Any]:
+    pieces = _Pieces()
+    async for piece in stream:
+        pieces.take(piece)
+    return iter(pieces)
 
 
 def _path(result: object, field: str | None) -> tuple[str, ...]:
@@ -96,9 +127,9 @@ def _read(value: Any, path: tuple[str, ...], depth: int = 0, chosen: bool = Fals
         raise _Pending(value, path)
     if formats.is_stream_manager(value):
         with value as stream:
-            return _join(list(stream), path)
+            return _join(_drain(stream), path)
     if formats.is_stream(value):
-        return _join(list(value), path)
+        return _join(_drain(value), path)
     if path:
         inner = get(value, path[0])
         if inner is MISSING:

@@ -24,6 +24,7 @@ from contexteval_protocol.messages import (
 from contexteval_protocol.secrets import secrets_in
 from contexteval_protocol.trace import Failure, Note
 from contexteval_worker import answers, hooks, loader, ownership
+from contexteval_worker.answers import LONGEST_ANSWER
 from contexteval_worker.channel import Channel
 from contexteval_worker.dialogue import Dialogue, Entry
 from contexteval_worker.faults import Faults
@@ -31,8 +32,6 @@ from contexteval_worker.files import FileWatch
 from contexteval_worker.lanes import Lanes
 from contexteval_worker.recorder import Recorder, Settings
 from contexteval_worker.stores import StoreGuard
-
-LONGEST_ANSWER = 1_000_000
 
 
 def main() -> NoReturn:
@@ -69,6 +68,8 @@ class _Worker:
         try:
             function = loader.resolve(self._load.app)
             self._has_build = callable(getattr(loader.load_module(target), "build", None))
+            for reranker in self._load.rerankers:
+                loader.resolve(reranker)
             if self._load.chunking is not None:
                 chunking = loader.resolve("contexteval:Chunking")(**self._load.chunking)
                 function = loader.resolve(f"{target}:build")(chunking)

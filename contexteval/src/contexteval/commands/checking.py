@@ -64,7 +64,7 @@ class Checker:
         if isinstance(subject, Subject) and check.kind in JUDGED and not self._judge:
             return Finding("pending", None, "there is no judge")
         if isinstance(subject, Subject) and check.kind == "answer" and subject.trace.answer:
-            grade = match(_expecting(check, subject), subject.trace.answer)
+            grade = match(_expecting(check, subject), subject.trace.answer, self._judge is not None)
             return subject if self._judge and grade.by == "unjudged" else _finding(grade)
         return subject
 

@@ -34,10 +34,12 @@ def estimate(
     judge = Spend()
     if settings.judge.provider != "fake":
         from contexteval.judge.models import typical_spend
+        from contexteval.judge.questions import KNOWN_PAIRS
 
         unmatched = [_judge_calls(it.grade) for it in sample if it.grade] or [1]
         one_call = typical_spend(settings.judge, project.config().prices)
-        judge = one_call.times(executions * sum(unmatched) / len(unmatched))
+        trial = 0 if store.verdicts.any_cached() else len(KNOWN_PAIRS)
+        judge = one_call.times(executions * sum(unmatched) / len(unmatched) + trial)
     if not sample:
         return Estimate(what, None, judge)
     spent = sum((Spend.of(call) for it in sample for call in it.trace.calls), Spend())

@@ -44,7 +44,7 @@ class Grader:
         if trace.answer is None:
             reasons = (note.text for note in trace.notes if note.kind == "answer")
             return Grade("ungraded", "match", next(reasons, "the app gave no answer"))
-        grade = match(case, trace.answer)
+        grade = match(case, trace.answer, strict=self.judge is not None)
         return PENDING if self.judge and grade.by == "unjudged" else grade
 
     async def grade(self, case: Case, trace: Trace, earlier: Grade | None = None) -> Grade | None:

@@ -27,7 +27,8 @@ _QUOTED = Grade("passed", "match", "quotes the evidence that holds the expected 
 _ABSENT = "does not state the expected answer"
 
 
-def match(case: Case, answer: str) -> Grade:
+def match(case: Case, answer: str, strict: bool = False) -> Grade:
+    """`strict` is for when there is a judge: every word must then be accounted for."""
     if not (case.expected or case.unanswerable):
         # A judge can still compare the answer with the evidence.
         by: Literal["unjudged", "match"] = "unjudged" if case.evidence else "match"
@@ -46,7 +47,7 @@ def match(case: Case, answer: str) -> Grade:
     found, written = tokens(said)
     reason = _ABSENT
     for expected in case.expected:
-        grade = _match_one(case, expected, said, found, written)
+        grade = _match_one(case, expected, said, found, written, strict)
         if isinstance(grade, Grade):
             return grade
         reason = grade or reason
@@ -54,7 +55,7 @@ def match(case: Case, answer: str) -> Grade:
 
 
 def _match_one(
-    case: Case, expected: str, said: str, found: list[str], written: list[str]
+    case: Case, expected: str, said: str, found: list[str], written: list[str], strict: bool
 ) -> Grade | str | None:
     """A pass, a reason for doubt, or None if the expected words are not there."""
     all_wanted, spelled = tokens(expected)
@@ -78,7 +79,7 @@ def _match_one(
             named = any(word[0].isupper() for word in spelled if word.lower() in form) or any(
                 word[0].isupper() for word in spelled[1:]
             )
-            doubt = Mention(asked, *marked, form, named).doubt()
+            doubt = Mention(asked, *marked, form, named).doubt(strict)
             if doubt and asked.is_quoted(found, form):
                 return _QUOTED
             return f"mentions the expected answer {doubt}" if doubt else _STATED

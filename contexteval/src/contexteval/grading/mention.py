@@ -52,7 +52,7 @@ class Mention(Reading):
         if opens and len(region) <= 2 and all(map(self.is_name, region)):
             self.new = [at for at in self.new if at not in region]
 
-    def doubt(self) -> str | None:
+    def doubt(self, strict: bool) -> str | None:
         checks = (
             self._wording,
             self._neighbours,
@@ -63,7 +63,11 @@ class Mention(Reading):
             self._reported,
         )
         reasons = (reason for check in checks for reason in check())
-        return next(reasons, None) or next(misplaced(self), None)
+        reason = next(reasons, None) or next(misplaced(self), None)
+        new = [self.tokens[at] for at in self.new]
+        if strict and new and not (reason or self.asked.vouches(new, self.expected)):
+            return "with words from neither the question nor the evidence"
+        return reason
 
     def _wording(self) -> Iterator[str]:
         if ASK in (self.at(self.sentence.stop), self.at(self.sentence.stop + 1)):

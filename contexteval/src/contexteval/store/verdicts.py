@@ -11,6 +11,9 @@ class Verdicts:
         self._db = database
         self._any_overruled = bool(database.value("SELECT 1 FROM overrulings LIMIT 1"))
 
+    def any_cached(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM verdicts LIMIT 1"))
+
     def verdict(self, key: str) -> Grade | None:
         data = self._db.value("SELECT grade FROM verdicts WHERE key = ?", key)
         return load(Grade, data) if data else None
