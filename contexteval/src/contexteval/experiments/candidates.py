@@ -141,8 +141,10 @@ def _deeper(found: Findings, rerankers: Sequence[str]) -> Iterator[Knobs]:
     sent = [rank for rank in ranks if rank <= _DEEPEST_SENT]
     if sent:
         yield {"top_k": _quantile(sent, 0.8)}
+    # Depth before a reranker costs no tokens, so leave room for ranks that were not measured.
+    depth = min(_DEEPEST_RERANKED, math.ceil(1.5 * _quantile(ranks, 0.8)))
     for reranker in rerankers:
-        yield {"top_k": _quantile(ranks, 0.9), "rerank": reranker, "max_chunks": found.handed or 1}
+        yield {"top_k": depth, "rerank": reranker, "max_chunks": found.handed or 1}
     for share in (1.0, 0.5) if sent else ():
         yield {"top_k": _quantile(sent, share)}
 
