@@ -31,12 +31,14 @@ WORDS = [f"word{n}" for n in range(5000)]
 DOCS = [f"Passage {n}. " + " ".join(random.Random(n).choices(WORDS, k=225)) for n in range(1000)]
 @contexteval.retriever
 def search(query, k=100):
-    return [{"id": str(n), "text": DOCS[n]} for n in random.Random(query).sample(range(1000), 1000)[:k]]
+    ranking = random.Random(query).sample(range(1000), 1000)
+    return [{"id": str(n), "text": DOCS[n]} for n in ranking[:k]]
 def answer(question):
     said = "wrong" if question.endswith("7") else question
     context = "\\n\\n".join(chunk["text"] for chunk in search(question))
     messages = [{"role": "system", "content": context}, {"role": "user", "content": said}]
-    return client.chat.completions.create(model="gpt-6-luna", messages=messages).choices[0].message.content
+    reply = client.chat.completions.create(model="gpt-6-luna", messages=messages)
+    return reply.choices[0].message.content
 """
 EVALUATE = "import contexteval; contexteval.evaluate({})"
 STEPS = {

@@ -100,9 +100,7 @@ def main():
     for case, fault in zip(run["cases"], faults, strict=True):
         assert (case["status"], case["error"] and case["error"]["kind"]) == FATES[fault][1:], case
     print(f"{options.cases:,} cases, {dict(Counter(faults))}")
-    print(
-        f"{len(held) - 1} kills in {time.monotonic() - began:.0f} s; at most {max(held)} descriptors"
-    )
+    print(f"{len(held) - 1} kills in {time.monotonic() - began:.0f} s; {max(held)} descriptors")
     print("Each case is stored once with its own fate, and no process was left.")
 
 
