@@ -198,3 +198,12 @@ class Trace:
     """The case began before its worker had finished any, so its latency includes warm-up."""
     spans: tuple[Span, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    began_at: float | None = None
+    """In seconds since 1970. Only production traces have it."""
+    redaction: str = "none"
+    """`none`, `hash`, `truncate`, `drop_content`, or `custom:NAME` for the user's function."""
+
+    @property
+    def is_readable(self) -> bool:
+        """Its texts can be read and compared: whole, but for what the user's function hid."""
+        return self.redaction == "none" or self.redaction.startswith("custom:")

@@ -7,7 +7,7 @@ into threads and pools, and along queues. A call that no claim reaches belongs t
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Literal, NoReturn
@@ -52,17 +52,19 @@ claim: ContextVar[Claim | None] = ContextVar("contexteval_claim", default=None)
 
 _outside = Recorder(_Nowhere(), NO_CASE, Plan())
 _under_way: dict[Recorder, None] = {}
+_unclaimed: Callable[[], Recorder] | None = None
 
 
-def set_outside(recorder: Recorder) -> None:
-    global _outside
-    _outside = recorder
+def set_outside(recorder: Recorder, unclaimed: Callable[[], Recorder] | None = None) -> None:
+    """`unclaimed` takes over from `recorder`, and from ended cases, with one for each caller."""
+    global _outside, _unclaimed
+    _outside, _unclaimed = recorder, unclaimed
 
 
 @contextlib.contextmanager
 def running(recorder: Recorder) -> Iterator[None]:
     """Enter around a case, in the thread or task that runs it."""
-    token = claim.set(Claim(recorder, body=_unit()))
+    token = claim.set(Claim(recorder, body=unit()))
     _under_way[recorder] = None
     try:
         yield
@@ -74,7 +76,10 @@ def running(recorder: Recorder) -> Iterator[None]:
 def current() -> Recorder:
     """The case that this code works for, even if it has ended, or else the outside recorder."""
     held = claim.get()
-    return held.owner if held and held.owner else _outside
+    owner = held.owner if held else None
+    if _unclaimed and (owner is None or owner.closed):
+        return _unclaimed()
+    return owner or _outside
 
 
 def attribute(work: Work) -> Recorder:
@@ -110,7 +115,7 @@ def passed_on() -> Claim:
 def own_claim() -> Claim:
     """Give this context a claim that it can change: tasks share the one that they inherit."""
     held = claim.get() or Claim()
-    fresh = replace(held, body=held.body if held.body is _unit() else None, awaiting=None)
+    fresh = replace(held, body=held.body if held.body is unit() else None, awaiting=None)
     claim.set(fresh)
     return fresh
 
@@ -119,10 +124,11 @@ def halt(recorder: Recorder) -> Halted:
     """The error that ends a case from the calling thread or task."""
     error = recorder.halt()
     held = claim.get()
-    return error if held and held.body is _unit() else HaltedInHelper("the case was ended early")
+    return error if held and held.body is unit() else HaltedInHelper("the case was ended early")
 
 
-def _unit() -> object:
+def unit() -> object:
+    """The task that is running, or else the thread."""
     asyncio = sys.modules.get("asyncio")
     with contextlib.suppress(RuntimeError, AttributeError):  # No loop runs, or asyncio is loading.
         if asyncio and (task := asyncio.current_task()):

@@ -50,6 +50,8 @@ class Recorder:
         self.halted = False
         self.state: dict[str, Any] = {}
         """For hooks that relate one call of a case to another."""
+        self.credentials: set[str] = set()
+        """The keys that its calls were made with, which may be in no environment variable."""
         self._sink = sink
         self._counter = itertools.count(1)
         self._parents: dict[int, int] = {}

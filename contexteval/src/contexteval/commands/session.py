@@ -72,7 +72,8 @@ class Session:
     async def __aenter__(self) -> Self:
         self._resources.push_async_callback(self.grader.close)
         self._resources.push_async_callback(self._workers.aclose)
-        await self._workers.enter_async_context(self.pool)
+        if not self.settings.recorded:
+            await self._workers.enter_async_context(self.pool)
         return self
 
     async def __aexit__(self, *error: object) -> None:

@@ -67,6 +67,8 @@ class RunSettings:
     """As the suite defines them. The `variant` knob chooses one."""
     artifacts: tuple[str, ...] = ()
     """Paths in the project."""
+    recorded: str | None = None
+    """The app's name, in a production run. Its traces were made elsewhere: there is no entry."""
 
     def tests_the_same_as(self, other: "RunSettings") -> bool:
         return self.app.same_as(other.app) and self.subject == other.subject
@@ -76,7 +78,7 @@ class RunSettings:
         """What is being tested."""
         if self.prompted:
             return str(self.knobs.get("model", self.prompted.model))
-        return self.app.entry
+        return self.recorded or self.app.entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +168,24 @@ class Tally:
 
 
 @dataclass(frozen=True, slots=True)
+class Absent:
+    """The traces that a production run does not hold."""
+
+    dropped: int = 0
+    """Lost: the queue was full, or they could not be redacted or written."""
+    sampled_out: int = 0
+    expired: int = 0
+    """Deleted by the retention limit."""
+
+    def __add__(self, other: "Absent") -> "Absent":
+        return Absent(
+            self.dropped + other.dropped,
+            self.sampled_out + other.sampled_out,
+            self.expired + other.expired,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     id: int
     kind: str
@@ -181,6 +201,7 @@ class Run:
     bill: Bill = Bill()
     message: str | None = None
     """Why it stopped."""
+    absent: Absent = Absent()
 
 
 @dataclass(frozen=True, slots=True)

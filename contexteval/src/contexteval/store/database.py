@@ -31,10 +31,13 @@ def now() -> str:
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, migrations: Sequence[str] = MIGRATIONS, busy_s: float | None = None
+    ) -> None:
+        """`busy_s` is how long to wait for another writer."""
+        self.path, self._busy_s = path, busy_s or _BUSY_S
         with self._explained():
-            self._connection = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
+            self._connection = sqlite3.connect(path, timeout=self._busy_s, isolation_level=None)
             try:
                 self._prepare(migrations)
             except BaseException:
@@ -98,7 +101,7 @@ class Database:
 
     def _use_wal(self) -> None:
         # Changing the journal mode ignores the busy timeout when two commands try at once.
-        deadline = time.monotonic() + _BUSY_S
+        deadline = time.monotonic() + self._busy_s
         while True:
             try:
                 self._connection.execute("PRAGMA journal_mode = WAL").fetchall()

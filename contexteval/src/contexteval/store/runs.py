@@ -9,12 +9,12 @@ from typing import Any
 import psutil
 
 from contexteval.errors import UserError
-from contexteval.records.runs import Bill, Run, RunSettings, RunStatus, Tally
+from contexteval.records.runs import Absent, Bill, Run, RunSettings, RunStatus, Tally
 from contexteval.store.database import Database, dump, load, now
 
 _COLUMNS = (
     "id, kind, status, test_set, settings, started_at, ended_at, git_commit, fingerprint, bill,"
-    " message, owner"
+    " message, owner, absent"
 )
 
 
@@ -139,7 +139,7 @@ class Runs:
 
 def _run(row: Any) -> Run:
     run_id, kind, status, test_set, settings, started, ended, commit, files, bill = row[:10]
-    message, owner = row[10:]
+    message, owner, absent = row[10:]
     if status == "running" and _identity(int(owner.split("@")[0])) != owner:
         status = "interrupted"  # Its process was killed, and could not say so.
     return Run(
@@ -154,6 +154,7 @@ def _run(row: Any) -> Run:
         json.loads(files),
         load(Bill, bill),
         message,
+        load(Absent, absent),
     )
 
 

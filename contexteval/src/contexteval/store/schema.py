@@ -39,7 +39,8 @@ CREATE TABLE runs (
     fingerprint TEXT NOT NULL DEFAULT '{}',
     bill TEXT NOT NULL DEFAULT '{}',
     message TEXT,
-    owner TEXT
+    owner TEXT,
+    absent TEXT NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE artifacts (
@@ -60,8 +61,10 @@ CREATE TABLE results (
     latency_ms REAL,
     input_tokens INTEGER,
     output_tokens INTEGER,
-    cost REAL
+    cost REAL,
+    began_at REAL
 );
+CREATE INDEX results_by_age ON results (run_id, began_at) WHERE began_at IS NOT NULL;
 CREATE INDEX results_by_run ON results (run_id);
 CREATE INDEX results_by_status ON results (run_id, status);
 CREATE INDEX results_by_case ON results (case_id);
@@ -93,6 +96,16 @@ CREATE TABLE replays (
     data TEXT NOT NULL
 );
 CREATE INDEX replays_by_result ON replays (result_id);
+
+-- How far each case's evidence got. Worked out from the trace when a view first needs it.
+CREATE TABLE reaches (
+    result_id INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+    run_id INTEGER NOT NULL,
+    reached TEXT,
+    rank INTEGER,
+    top_k INTEGER
+);
+CREATE INDEX reaches_by_run ON reaches (run_id, reached, rank, top_k);
 
 CREATE TABLE experiments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

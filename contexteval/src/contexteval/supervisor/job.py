@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from contexteval.records.assembly import Assembly, Part
 from contexteval.records.interventions import Intervention
 from contexteval_protocol.messages import Script
-from contexteval_protocol.trace import Attachment, Failure, ModelCall, Note, Retrieval, Span, Trace
-
-LARGEST_TRACE = 64 * 2**20
+from contexteval_protocol.trace import Failure, Span, Trace
 
 
 @dataclass(slots=True, eq=False)
@@ -26,18 +25,12 @@ class Job:
 
 
 @dataclass(slots=True, eq=False)
-class Attempt:
+class Attempt(Assembly):
     """A job in a worker."""
 
     job: Job
     cold: bool
     began: float = field(default_factory=time.monotonic)
-    retrievals: dict[int, Retrieval] = field(default_factory=dict)
-    calls: dict[int, ModelCall] = field(default_factory=dict)
-    spans: dict[int, Span] = field(default_factory=dict)
-    attachments: list[Attachment] = field(default_factory=list)
-    notes: dict[Note, None] = field(default_factory=dict)
-    size: int = 0
     excused_s: float = 0.0
     """Time that was not the app's doing, and does not count toward its limit."""
     throttled_s: float = 0.0
@@ -61,21 +54,10 @@ class Attempt:
             if not self._waits:
                 self.excused_s += time.monotonic() - self._waiting_since
 
-    def add(self, event: Retrieval | ModelCall | Span | Attachment | Note, size: int) -> None:
-        self.size += size
-        if self.size > LARGEST_TRACE:
-            event = Note("capture", f"Recording stopped at the {LARGEST_TRACE >> 20} MiB limit.")
-        if isinstance(event, Retrieval):
-            self.retrievals[event.seq] = event
-        elif isinstance(event, ModelCall):
-            self.calls[event.seq] = event
-        elif isinstance(event, Span):
-            self.spans[event.seq] = event
+    def add(self, event: Part, size: int) -> None:
+        Assembly.add(self, event, size)
+        if isinstance(event, Span):
             self.job.intervention.on_span(event)
-        elif isinstance(event, Attachment):
-            self.attachments.append(event)
-        else:
-            self.notes[event] = None
 
     def activity(self) -> str:
         if self._waits:
@@ -90,15 +72,5 @@ class Attempt:
     def trace(
         self, answer: str | None, failure: Failure | None, latency_ms: float, halted: bool = False
     ) -> Trace:
-        return Trace(
-            answer,
-            failure,
-            tuple(self.retrievals[seq] for seq in sorted(self.retrievals)),
-            tuple(self.calls[seq] for seq in sorted(self.calls)),
-            tuple(self.notes),
-            round(max(0.0, latency_ms - self.throttled_s * 1000), 3),
-            halted,
-            self.cold,
-            tuple(self.spans[seq] for seq in sorted(self.spans)),
-            tuple(self.attachments),
-        )
+        latency_ms -= self.throttled_s * 1000
+        return self.assembled(answer, failure, latency_ms, halted, self.cold)

@@ -48,7 +48,7 @@ def retriever(function: Any = None, /, *, top_k: str | None = _FIND, text: Text 
     def chosen() -> Any:
         return hooked() if runtime.state.recording else function
 
-    return functools.wraps(function)(_like(function, chosen))
+    return functools.wraps(function)(like(function, chosen))
 
 
 def _count_parameter(function: Any, name: str, top_k: str | None) -> str | None:
@@ -64,7 +64,7 @@ def _count_parameter(function: Any, name: str, top_k: str | None) -> str | None:
     return top_k
 
 
-def _like(function: Any, chosen: Callable[[], Any]) -> Any:
+def like(function: Any, chosen: Callable[[], Any]) -> Any:
     """A wrapper of the same kind, since frameworks inspect that to decide how to call it."""
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -55,7 +55,10 @@ def _exchange(provider: str, mode: Mode, client: Any, options: Any) -> Exchange 
     # A URL object hashes by formatting itself, which is the cost to be saved. Its parts do not.
     base = getattr(client.base_url, "_uri_reference", client.base_url)
     provider, url = _destination(provider, client.__class__, base, options.url)
-    return Exchange(mode, provider, api, url, body)
+    exchange = Exchange(mode, provider, api, url, body)
+    if isinstance(key := getattr(client, "api_key", None), str):
+        exchange.recorder.credentials.add(key)
+    return exchange
 
 
 @functools.lru_cache(maxsize=64)
