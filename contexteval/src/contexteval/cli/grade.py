@@ -7,7 +7,7 @@ from contexteval.cli import options
 from contexteval.cli.consent import confirm, report_spend
 from contexteval.cli.output import print_run_json
 from contexteval.cli.progress import showing
-from contexteval.commands.grade import ANSWERED, Regrading, finished_run, overrule
+from contexteval.commands.grade import ANSWERED, Regrading, finished_run, overrule, withdraw
 from contexteval.errors import LimitReached, UserError
 from contexteval.project import Project
 from contexteval.records.cases import Grade
@@ -61,13 +61,9 @@ def command(run_id: int | None, as_json: bool, **flags: Any) -> None:
 
 
 def _withdraw(project: Project, store: Store, run: Run, flags: dict[str, Any]) -> None:
-    job = Regrading(project, store, run, Budget())
-    with store.database.transaction():
-        job.plan(overrule(store, run, flags["case_id"], flags["repeat"], None))
-        job.save_free_grades()
-        job.leave_unjudged()
+    needs_judge = withdraw(project, store, run, flags["case_id"], flags["repeat"])
     note(f"Withdrew your verdict on {flags['case_id']}.")
-    if job.for_judge:
+    if needs_judge:
         note(f"The judge has not seen this answer. Ask it with `contexteval grade {run.id}`.")
 
 

@@ -12,7 +12,7 @@ import click
 from contexteval.errors import UserError
 
 COMMANDS = {
-    "demo": "Run and diagnose a sample app, offline and with no key.",
+    "demo": "Run, diagnose and fix a sample app, offline and with no key.",
     "diagnose": "Find out why each wrong answer was wrong.",
     "init": "Set up a project, and choose its judge.",
     "check": "Ask one question, and show what can be seen and changed.",
@@ -25,6 +25,7 @@ COMMANDS = {
     "grade": "Grade a run again without running the app, or overrule a grade.",
     "runs": "List the runs.",
     "show": "Show a run, or one of its cases.",
+    "ui": "Open the dashboard.",
     "schema": "Print the JSON Schema of a suite.",
     "mcp": "Serve runs and diagnoses to a coding agent.",
 }

@@ -178,3 +178,13 @@ def overrule(
             for result in alike:
                 store.results.save_grade(result.id, grade)
     return alike
+
+
+def withdraw(project: Project, store: Store, run: Run, case_id: str, repeat: int | None) -> bool:
+    """Take the user's verdict back, and grade for free. True if the judge has yet to see it."""
+    job = Regrading(project, store, run, Budget())
+    with store.database.transaction():
+        job.plan(overrule(store, run, case_id, repeat, None))
+        job.save_free_grades()
+        job.leave_unjudged()
+    return bool(job.for_judge)

@@ -2,11 +2,12 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from contexteval.diagnosis.prompts import chunks_of, name_of
 from contexteval.diagnosis.trail import rank_in
+from contexteval.records.cases import Case
 from contexteval.records.diagnosis import Cause, Diagnosis, Label
 from contexteval.records.runs import Result, Run
 from contexteval_protocol.trace import Trace
@@ -83,7 +84,7 @@ def summarise(run: Run, results: Iterable[Result]) -> Summary:
         tally.near_misses,
         tally.ranks.total(),
         top_k,
-        _recall(tally.ranks, top_k),
+        recall_of(tally.ranks, top_k),
         tuple(Misleader(name, tally.texts[name], tuple(tally.misled[name])) for name in worst),
         tally.audited,
         tuple(tally.from_memory),
@@ -106,11 +107,9 @@ class _Tally:
     def add(self, result: Result, trace: Trace, failed: bool) -> None:
         case, found = result.case, result.diagnosis
         self.failed += failed
-        if case.evidence and any(chunk.text is not None for chunk in chunks_of(trace)):
+        if has_recall(case, trace):
             self.ranks[found.rank if found else rank_in(case, trace)] += 1
-        for retrieval in trace.retrievals:
-            asked = [it.top_k for it in retrieval.stages if it.top_k and it.kind != "reranker"]
-            self.top_ks.update(asked[-1:])
+        self.top_ks.update(top_ks_of(trace))
         if found and failed:
             self._add_failure(case.id, found, trace)
         elif found and found.label == "no_failure":
@@ -129,7 +128,18 @@ class _Tally:
             self.texts.setdefault(name, next(texts, ""))
 
 
-def _recall(ranks: Counter[int | None], top_k: int | None) -> tuple[Recall, ...]:
+def has_recall(case: Case, trace: Trace) -> bool:
+    """Whether there is evidence to look for, and text to look for it in."""
+    return bool(case.evidence) and any(chunk.text is not None for chunk in chunks_of(trace))
+
+
+def top_ks_of(trace: Trace) -> Iterator[int]:
+    """The count that the app asked each search for."""
+    for retrieval in trace.retrievals:
+        yield from [it.top_k for it in retrieval.stages if it.top_k and it.kind != "reranker"][-1:]
+
+
+def recall_of(ranks: Counter[int | None], top_k: int | None) -> tuple[Recall, ...]:
     reached, found = 0, []
     for k in sorted({1, *filter(None, (top_k, *ranks))}) if ranks else ():
         reached += ranks[k]

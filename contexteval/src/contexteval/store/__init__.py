@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self
 
 from contexteval.store.artifacts import Artifacts
+from contexteval.store.browsing import Browsing
 from contexteval.store.database import Database
 from contexteval.store.diagnoses import Diagnoses
 from contexteval.store.drafts import Drafts
@@ -22,6 +23,7 @@ class Store:
         self.artifacts = Artifacts(self.database)
         self.runs = Runs(self.database)
         self.results = Results(self.database)
+        self.browsing = Browsing(self.database)
         self.diagnoses = Diagnoses(self.database)
         self.experiments = Experiments(self.database)
         self.verdicts = Verdicts(self.database)

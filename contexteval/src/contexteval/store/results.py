@@ -1,7 +1,7 @@
 """The cases of a run, with their traces and grades."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from contexteval.records.cases import Case, Grade, Outcome, Status
@@ -15,7 +15,7 @@ from contexteval_protocol.trace import Trace
 _PAGE = 50
 _SELECT = """
     SELECT results.id, cases.data, repeat, traces.data, traces.texts, grade, diagnoses.data
-    FROM results INDEXED BY results_by_run
+    FROM {results}
     JOIN cases ON cases.id = case_id
     LEFT JOIN traces ON traces.result_id = results.id
     LEFT JOIN diagnoses ON diagnoses.result_id = results.id
@@ -71,6 +71,13 @@ class Results:
         """One for each repeat."""
         return list(self._pages(run_id, "cases.name = ?", case_id))
 
+    def by_ids(self, ids: Sequence[int]) -> Iterator[Result]:
+        """In the order given."""
+        select = _SELECT.format(results="json_each(?) JOIN results ON results.id = value")
+        for start in range(0, len(ids), _PAGE):
+            page = json.dumps(ids[start : start + _PAGE])
+            yield from map(self._result, self._db.rows(f"{select} ORDER BY key", page))
+
     def statuses(self, run_id: int) -> dict[str, list[Status]]:
         """By case id, one for each repeat that has run."""
         found: dict[str, list[Status]] = {}
@@ -96,7 +103,8 @@ class Results:
 
     def _pages(self, run_id: int, condition: str, *parameters: object) -> Iterator[Result]:
         """Memory stays flat, and no read is left open while the caller writes."""
-        sql = f"{_SELECT} WHERE run_id = ? AND results.id > ? AND {condition} ORDER BY 1 LIMIT ?"
+        select = _SELECT.format(results="results INDEXED BY results_by_run")
+        sql = f"{select} WHERE run_id = ? AND results.id > ? AND {condition} ORDER BY 1 LIMIT ?"
         last = 0
         while rows := self._db.rows(sql, run_id, last, *parameters, _PAGE):
             last = rows[-1][0]

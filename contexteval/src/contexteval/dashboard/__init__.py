@@ -1,0 +1,1 @@
+"""The pages that `contexteval ui` serves, and that `contexteval report` writes to a file."""

@@ -1,0 +1,88 @@
+"""The templates, and the words and links that they use. Everything in them is escaped."""
+
+import functools
+import json
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+
+from contexteval import words
+from contexteval.experiments.knobs import label
+from contexteval.records.runs import Result
+from contexteval.report.diagnosis import MEANINGS
+from contexteval.report.runs import describe_spend
+from contexteval.store.browsing import Filter
+
+STATIC = Path(__file__).parent / "static"
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    """Within one run. A case keeps the list's filter, so that "next" stays inside it."""
+
+    run: int
+    wanted: Filter = Filter()
+    served = True
+
+    def cases(self, **changes: object) -> str:
+        return self.under("", **changes)
+
+    def only(self, **fields: object) -> str:
+        return Links(self.run).cases(**fields)
+
+    def case(self, result: Result) -> str:
+        return self.under("/case", id=result.case.id, repeat=result.repeat and result.repeat + 1)
+
+    def step(self, result: Result, by: int) -> str:
+        return self.under("/step", **{"from": result.id, "by": by})
+
+    def artifact(self, name: str) -> str:
+        return Links(self.run).under("/artifact", name=name)
+
+    def facets(self, result: Result) -> dict[str, str]:
+        """Attributes for a page that has to filter its own rows."""
+        return {}
+
+    def under(self, path: str, **more: object) -> str:
+        query = urlencode({name: it for name, it in (asdict(self.wanted) | more).items() if it})
+        return f"/runs/{self.run}{path}" + f"?{query}" * bool(query)
+
+
+def render(template: str, **values: Any) -> str:
+    return environment().get_template(template).render(values)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.filters.update(
+        count_of=words.count_of,
+        money=words.money,
+        points=words.points,
+        ordinal=words.ordinal,
+        spend=describe_spend,
+        knobs=label,
+        ms=lambda ms: "–" if ms is None else words.duration(ms / 1000),
+        n=lambda number: "–" if number is None else f"{number:,.0f}",
+        percent=lambda share: "–" if share is None else f"{share:.1%}",
+        spaced=lambda name: name.replace("_", " "),
+        when=lambda time: f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}",
+        pretty=_pretty,
+    )
+    made.globals.update(meanings=MEANINGS)
+    return made
+
+
+def _pretty(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
