@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from contexteval.api.results import CaseResult, RunResult
     from contexteval.chunking import Chunking
     from contexteval.errors import UserError
+    from contexteval.production.api import flush, init, trace
     from contexteval_worker.hooks.custom import retriever
     from contexteval_worker.spans import attach, record_tool_call, step
 
@@ -22,9 +23,12 @@ __all__ = [
     "attach",
     "diagnose",
     "evaluate",
+    "flush",
+    "init",
     "record_tool_call",
     "retriever",
     "step",
+    "trace",
 ]
 
 _HOMES = {
@@ -33,6 +37,9 @@ _HOMES = {
     "UserError": "contexteval.errors",
     "diagnose": "contexteval.api.calls",
     "evaluate": "contexteval.api.calls",
+    "flush": "contexteval.production.api",
+    "init": "contexteval.production.api",
+    "trace": "contexteval.production.api",
     "Chunking": "contexteval.chunking",
     "attach": "contexteval_worker.spans",
     "record_tool_call": "contexteval_worker.spans",

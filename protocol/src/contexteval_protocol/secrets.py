@@ -9,7 +9,7 @@ MASK = "[redacted]"
 _NAME = re.compile(r"(KEYS?|TOKENS?|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(?![A-Z])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Placeholders such as "ollama" or "EMPTY" are not credentials, and masking them damages answers.
-_SHORTEST = 8
+SHORTEST = 8
 
 
 def secrets_in(environment: Mapping[str, str]) -> tuple[str, ...]:
@@ -18,7 +18,7 @@ def secrets_in(environment: Mapping[str, str]) -> tuple[str, ...]:
         found += _URL_PASSWORD.findall(value)
         if _NAME.search(name):
             found += [value.strip(), *(part.strip() for part in value.split(","))]
-    return tuple({text: None for text in found if len(text) >= _SHORTEST})
+    return tuple({text: None for text in found if len(text) >= SHORTEST})
 
 
 class Secrets:

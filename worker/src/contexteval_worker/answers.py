@@ -8,6 +8,7 @@ import json
 import numbers
 import re
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from contexteval_protocol.codec import plain
@@ -25,6 +26,7 @@ _NEVER_ANSWERS = re.compile(
     r"question|query|input|prompt|context|source|model|role|type|status|reason$|(^|_)id$|delta"
 )
 _DEPTH = 12
+_peeking = ContextVar("contexteval_peeking", default=False)
 
 LONGEST_ANSWER = 1_000_000
 
@@ -54,6 +56,16 @@ def read(result: object, field: str | None) -> str:
     import asyncio
 
     return asyncio.run(_read_async(value, path))
+
+
+def peek(result: object, pieces: list[Any] | None, field: str | None) -> str:
+    """Of a result, or of the pieces that it yielded. Uses nothing up: its caller still needs it."""
+    token = _peeking.set(True)
+    try:
+        path = _path(result, field)
+        return _read(result, path) if pieces is None else _join(pieces, path)
+    finally:
+        _peeking.reset(token)
 
 
 async def read_async(result: object, field: str | None) -> str:
@@ -119,10 +131,19 @@ def _is_async(value: object) -> bool:
     return inspect.isawaitable(value) or isinstance(value, AsyncIterable) or manager
 
 
+def _is_used_up_by_reading(value: object) -> bool:
+    if isinstance(value, str | dict):
+        return False
+    streams = (_is_async, formats.is_stream, formats.is_stream_manager, formats.has_lazy_text)
+    return any(test(value) for test in streams) or type(value).__name__.endswith("APIResponse")
+
+
 def _read(value: Any, path: tuple[str, ...], depth: int = 0, chosen: bool = False) -> str:
     """`chosen` says that this value is known to be the answer, whatever its type."""
     if depth > _DEPTH:
         raise _no_answer(value)
+    if _peeking.get() and _is_used_up_by_reading(value):
+        raise NoAnswer("The answer is in a stream that has not been read.")
     if _is_async(value) and not formats.has_lazy_text(value):
         raise _Pending(value, path)
     if formats.is_stream_manager(value):

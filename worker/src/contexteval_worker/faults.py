@@ -40,31 +40,35 @@ class Faults:
             faulthandler.dump_traceback_later(seconds, file=self._file)
 
     def describe(self, error: BaseException) -> Failure:
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [
-            frame
-            for frame in report.stack
-            if not frame.filename.startswith((_OURS, "<frozen importlib"))
-        ]
-        frames = [(frame.filename, frame.lineno) for frame in reversed(report.stack)]
-        if isinstance(error, SyntaxError) and error.filename:
-            frames.insert(0, (error.filename, error.lineno))
-        where = innermost_app_line(frames, self._directory)
-        stack = _shortened("".join(report.format()), _LONGEST_STACK)
-        if isinstance(error, SystemExit):
-            message = _shortened(f"the app called sys.exit({error.code!r})", _LONGEST_MESSAGE)
-            return Failure("exit", message, stack, where)
-        message = _shortened(f"{type(error).__name__}: {report}", _LONGEST_MESSAGE)
-        message = message.removesuffix(": ")
-        return Failure(
-            "memory" if isinstance(error, MemoryError) else "exception", message, stack, where
-        )
+        return failure_of(error, self._directory)
 
     def _dump_and_leave(self, status: int) -> NoReturn:
         if os.getpid() == self._pid:
             with contextlib.suppress(Exception):
                 faulthandler.dump_traceback(self._file)
         self.leave(status)
+
+
+def failure_of(error: BaseException, directory: str) -> Failure:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if not frame.filename.startswith((_OURS, "<frozen importlib"))
+    ]
+    frames = [(frame.filename, frame.lineno) for frame in reversed(report.stack)]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.insert(0, (error.filename, error.lineno))
+    where = innermost_app_line(frames, directory)
+    stack = _shortened("".join(report.format()), _LONGEST_STACK)
+    if isinstance(error, SystemExit):
+        message = _shortened(f"the app called sys.exit({error.code!r})", _LONGEST_MESSAGE)
+        return Failure("exit", message, stack, where)
+    message = _shortened(f"{type(error).__name__}: {report}", _LONGEST_MESSAGE)
+    message = message.removesuffix(": ")
+    return Failure(
+        "memory" if isinstance(error, MemoryError) else "exception", message, stack, where
+    )
 
 
 def _shortened(text: str, longest: int) -> str:

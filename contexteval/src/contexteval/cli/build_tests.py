@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contexteval.cli import options
+from contexteval.cli.confirming import build_from_run
 from contexteval.cli.output import print_json
+from contexteval.commands.from_run import LABELS
 from contexteval.commands.importing import import_set
 from contexteval.errors import UserError
 from contexteval.project import Project
@@ -26,6 +28,15 @@ _RESUME = "What was written is stored: run the same command to continue."
 @click.command("build-tests")
 @click.argument("documents", metavar="[DOCS_DIR]", type=_EXISTING, required=False)
 @click.option("--import", "source", type=_EXISTING, help="Read cases from this file or folder.")
+@click.option("--from-run", type=int, metavar="ID", help="Make cases of this run's traces.")
+@click.option("--case", "ids", multiple=True, metavar="ID", help="With --from-run: this trace.")
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    type=click.Choice(LABELS),
+    help="With --from-run: traces with this label. Default: the failures, or all if unlabelled.",
+)
 @click.option("--name", metavar="NAME", help="The set's name. Default: that of the file or folder.")
 @options.reading
 @click.option(
@@ -37,20 +48,28 @@ _RESUME = "What was written is stored: run the same command to continue."
 @click.option("--limit", type=options.COUNT, metavar="N", help="Write N cases in all.")
 @options.spending
 @options.as_json
-def command(source: Path | None, as_json: bool, **flags: Any) -> None:
-    """Make a test set: import cases, or have a model write them from documents.
+def command(source: Path | None, from_run: int | None, as_json: bool, **flags: Any) -> None:
+    """Make a test set: import cases, have a model write them, or take them from real traffic.
 
     --import reads CSV, TSV, xlsx, JSON, JSONL and YAML, including what other evaluation tools
-    export. DOCS_DIR holds .md, .txt and PDF files.
+    export. DOCS_DIR holds .md, .txt and PDF files. --from-run asks you for each expected answer,
+    unless --yes leaves that for later.
     """
-    if (source is None) == (flags["documents"] is None):
-        raise click.UsageError("Give either DOCS_DIR or --import FILE.")
+    if [source, flags["documents"], from_run].count(None) != 2:
+        raise click.UsageError("Give either DOCS_DIR or --import FILE or --from-run ID.")
+    if from_run is None and (flags["ids"] or flags["labels"]):
+        raise click.UsageError("--case and --label choose among the traces of --from-run.")
     if flags["name"] is not None and not (flags["name"].strip() and flags["name"].isprintable()):
         raise click.UsageError("--name must be a line of text.")
     if source is None:
         if flags["mapping"]:
             raise click.UsageError("--map describes the file given with --import.")
-        _generate(flags, as_json)
+        if from_run is None:
+            _generate(flags, as_json)
+        elif flags["per_passage"]:
+            raise click.UsageError("--per-passage is for DOCS_DIR.")
+        else:
+            build_from_run(from_run, flags, as_json)
         return
     if flags["limit"] or flags["per_passage"]:
         raise click.UsageError(

@@ -70,6 +70,8 @@ def command(run_id: int | None, yes: bool, as_json: bool, **flags: Any) -> None:
             except KeyboardInterrupt:
                 note(f"Labels and replays so far are stored. {_how_to_resume(run, choices)}")
                 raise
+        elif run.kind == "production":
+            note("Every trace with an answer has its label. Add --force to label them again.")
         elif store.runs.tally(run.id).failed:
             note("Every failure has its label. Add --force to diagnose them again.")
         else:

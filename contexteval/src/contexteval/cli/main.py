@@ -26,6 +26,13 @@ COMMANDS = {
     "runs": "List the runs.",
     "show": "Show a run, or one of its cases.",
     "ui": "Open the dashboard.",
+    "report": "Write a run as one HTML file, or as Markdown for a pull request.",
+    "diff": "List the cases that got worse and better between two runs.",
+    "export": "Write a run as JSON, CSV, JUnit XML or a baseline for CI.",
+    "rm": "Erase runs for good.",
+    "purge": "Erase all of the project's data for good.",
+    "proxy": "Record an app in any language, by relaying its model calls.",
+    "import-traces": "Import OpenTelemetry traces as a production run.",
     "schema": "Print the JSON Schema of a suite.",
     "mcp": "Serve runs and diagnoses to a coding agent.",
 }

@@ -123,6 +123,14 @@ choice = together(
 )
 """`cli.choosing.chosen_cases` reads these."""
 
+redact = click.option(
+    "--redact",
+    metavar="POLICY",
+    help="hash, truncate, drop_content, or your own module:function from text to text.",
+)
+
+app_name = click.option("--app-name", metavar="NAME", help="The app's name in the list of runs.")
+
 repeat = click.option(
     "--repeat", type=click.IntRange(1, 1000), metavar="N", help="Run each case N times."
 )

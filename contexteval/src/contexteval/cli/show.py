@@ -13,6 +13,7 @@ from contexteval.report.document import case_document, run_document
 from contexteval.report.experiments import print_repeats
 from contexteval.report.runs import NOT_PASSED, describe_bill, print_cases, print_tally
 from contexteval.report.terminal import out, styled
+from contexteval.report.traffic import print_traffic
 from contexteval.store import Store
 from contexteval.words import count_of
 
@@ -50,12 +51,16 @@ def command(
 def print_run(store: Store, run_id: int, everything: bool = False) -> None:
     """The cases that did not pass, the totals, and what to do next."""
     tally = store.runs.tally(run_id)
+    if (run := store.runs.get(run_id)).kind == "production":
+        newest = store.results.newest(run_id, tally.cases if everything else _MOST_LISTED)
+        print_traffic(run, tally, newest)
+        return
     if everything:
         print_cases(store.results.of_run(run_id), tally.finished)
     else:
         listed = itertools.islice(store.results.of_run(run_id, NOT_PASSED), _MOST_LISTED)
         print_cases(listed, tally.finished - tally.passed)
-    print_tally(run := store.runs.get(run_id), tally)
+    print_tally(run, tally)
     if run.settings.repeat > 1 and (accuracy := accuracy_of(store.results.statuses(run_id))):
         print_repeats(accuracy)
     if pending := store.results.count_with_pending_checks(run_id):

@@ -63,6 +63,8 @@ def pending(store: Store, run: Run, options: DiagnoseOptions) -> Iterator[Result
         # Declining needs no context, so there is nothing to audit.
         declined = result.case.unanswerable and result.outcome.status == "passed"
         unlabelled = not result.diagnosis or result.diagnosis.worth_retrying
+        if _is_production(run) and result.diagnosis and result.diagnosis.cause == "no_evidence":
+            unlabelled = True  # There was no judge then.
         if (
             result.outcome.trace.answer is not None
             and not declined
@@ -87,9 +89,10 @@ def estimate_diagnosis(
     if not passed:
         return None
     if _is_production(run):
-        return Estimate(
-            count_of(len(passed), "trace"), Spend(), _opinions(project, settings, len(passed))
-        )
+        outcomes = (result.outcome for result in pending(store, run, options))
+        readable = sum(it.trace.is_readable for it in outcomes if it)
+        judge = _opinions(project, settings, readable)
+        return Estimate(count_of(len(passed), "trace"), Spend(), judge)
     failures, passes = passed.count(False), passed.count(True)
     draws = options.samples // 2 + 1 if options.samples else 1
     replays = draws * (failures * (3.5 if options.culprits else 3) + passes)

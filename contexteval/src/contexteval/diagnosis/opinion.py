@@ -51,6 +51,10 @@ class Ask(Protocol):
 
 
 async def opinion(case: Case, trace: Trace, ask: Ask | None) -> Diagnosis:
+    if not trace.is_readable:
+        summary = f"The trace is redacted ({trace.redaction}), so the judge cannot read it."
+        advice = "To have traces labelled, redact with a function that hides only what is private."
+        return inconclusive("not_captured", summary, advice)
     if ask is None:
         return inconclusive(
             "no_evidence",

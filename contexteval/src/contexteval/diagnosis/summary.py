@@ -61,6 +61,8 @@ class Summary:
     audited: int
     from_memory: tuple[str, ...]
     next_command: str | None
+    labelled_traces: int | None = None
+    """For a production run, where `causes` covers every trace and only some of them failed."""
 
 
 def summarise(run: Run, results: Iterable[Result]) -> Summary:
@@ -77,8 +79,10 @@ def summarise(run: Run, results: Iterable[Result]) -> Summary:
     top_k = next((k for k, _ in tally.top_ks.most_common(1)), None)
     worst = sorted(tally.misled, key=lambda name: -len(tally.misled[name]))[:_MOST_MISLEADERS]
     undiagnosed = tally.failed - tally.causes.total()
+    production = run.kind == "production"
+    sound = sum(it.cases for it in causes if it.label in ("no_failure", "inconclusive"))
     return Summary(
-        tally.failed,
+        tally.failed - sound * production,
         undiagnosed,
         causes,
         tally.near_misses,
@@ -89,6 +93,7 @@ def summarise(run: Run, results: Iterable[Result]) -> Summary:
         tally.audited,
         tuple(tally.from_memory),
         f"contexteval diagnose --run {run.id}" if undiagnosed else _next_command(run, tally),
+        tally.failed if production else None,
     )
 
 
@@ -155,6 +160,8 @@ def _next_command(run: Run, tally: _Tally) -> str | None:
         return "contexteval run"
     if kinds[0][1] in ("replay_failed", "judge_failed"):
         return f"contexteval diagnose --run {run.id}"
+    if run.kind == "production" and any(label != "inconclusive" for label, _ in kinds):
+        return f"contexteval build-tests --from-run {run.id}"
     if run.kind == "plain" and not _SETTINGS_MAY_FIX.isdisjoint(kinds):
         return "contexteval sweep"
     if kinds[0][0] == "flaky":

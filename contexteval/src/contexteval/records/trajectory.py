@@ -40,6 +40,17 @@ def turns_of(trace: Trace) -> list[Span]:
     return [span for span in trace.spans if span.kind == "turn"]
 
 
+def delegator_of(trace: Trace, span: Span) -> Span | None:
+    """The nearest agent around a span."""
+    parent = span.parent
+    for outer in reversed(trace.spans):  # A span begins after those around it.
+        if outer.seq == parent:
+            if outer.kind == "agent":
+                return outer
+            parent = outer.parent
+    return None
+
+
 def value_of(trace: Trace) -> Any:
     """The structured value that the app last returned, if any."""
     return next((turn.value for turn in reversed(turns_of(trace))), None)

@@ -4,7 +4,7 @@ import textwrap
 
 from contexteval.records.cases import CheckResult
 from contexteval.records.runs import Result, Spend
-from contexteval.records.trajectory import part_of, turns_of
+from contexteval.records.trajectory import delegator_of, part_of, turns_of
 from contexteval.report.document import to_json
 from contexteval.report.runs import describe_spend
 from contexteval.report.terminal import one_line, out, status, styled
@@ -45,6 +45,7 @@ def print_trace(trace: Trace) -> None:
     files = (f"{it.name} ({it.media_type}, {it.size:,} bytes)" for it in trace.attachments)
     _section("Attachments", "\n".join(files))
     _section(f"Answer, after {duration(trace.latency_ms / 1000)}", trace.answer)
+    _section("Redaction", trace.redaction if trace.redaction != "none" else None)
     _section("Notes", "\n".join(note.text for note in trace.notes))
     if trace.failure:
         _print_failure(trace.failure)
@@ -68,6 +69,8 @@ def _print_span(trace: Trace, span: Span) -> None:
     if part.calls:
         lines.append(describe_spend(sum(map(Spend.of, part.calls), Spend())))
     name = turns_of(trace).index(span) + 1 if span.kind == "turn" else span.name
+    if span.kind == "agent" and (caller := delegator_of(trace, span)):
+        name = f"{name}, called by {caller.name}"
     _section(f"{span.kind.capitalize()} {name}", "\n".join(lines) or "(no output)")
 
 

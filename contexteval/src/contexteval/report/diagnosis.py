@@ -54,6 +54,8 @@ def print_diagnoses(results: Iterable[Result], summary: Summary, run_id: int) ->
 
 def print_summary(summary: Summary, run_id: int) -> None:
     left = f", {summary.undiagnosed:,} not diagnosed yet" if summary.undiagnosed else ""
+    if summary.labelled_traces is not None:
+        left += f" in {count_of(summary.labelled_traces, 'labelled trace')}"
     out(
         "\n" * bool(summary.causes),
         styled(f"Run {run_id}: ", bold=True),

@@ -49,19 +49,20 @@ def run_document(run: Run, tally: Tally) -> JsonObject:
         "ended_at": run.ended_at,
         "git_commit": run.git_commit,
         "message": run.message,
+        **(_all_fields(run.absent) if run.kind == "production" else {}),
         "spend": bill_document(run.bill),
         "settings": run.settings,
     }
 
 
 def table_document(table: Table) -> JsonObject:
-    rows = [_all_fields(row) | {"saved": _spend(row.saved)} for row in table.rows]
-    money = {"spent": bill_document(table.spent), "saved": _spend(table.saved)}
+    rows = [_all_fields(row) | {"saved": spend_document(row.saved)} for row in table.rows]
+    money = {"spent": bill_document(table.spent), "saved": spend_document(table.saved)}
     return _all_fields(table) | {"rows": rows} | money
 
 
 def bill_document(bill: Bill) -> JsonObject:
-    return {"app": _spend(bill.app), "judge": _spend(bill.judge)}
+    return {"app": spend_document(bill.app), "judge": spend_document(bill.judge)}
 
 
 def case_document(result: Result) -> JsonObject:
@@ -77,8 +78,12 @@ def case_document(result: Result) -> JsonObject:
         "grade": outcome.grade,
         "checks": outcome.grade.checks if outcome.grade else (),
         "value": value_of(trace),
-        "turns": [_span(trace, span) for span in trace.spans if span.kind == "turn" and case.turns],
-        "steps": [_span(trace, span) for span in trace.spans if span.kind in ("step", "agent")],
+        "turns": [
+            span_document(trace, span) for span in trace.spans if span.kind == "turn" and case.turns
+        ],
+        "steps": [
+            span_document(trace, span) for span in trace.spans if span.kind in ("step", "agent")
+        ],
         "tool_calls": tool_uses(trace),
         "attachments": [_attachment(file) for file in trace.attachments],
         "expected": case.expected,
@@ -98,11 +103,13 @@ def trace_document(trace: Trace) -> JsonObject:
         "llm_calls": [_call(call) for call in trace.calls if call.generates],
         "latency_ms": trace.latency_ms,
         "embedding_calls": [_call(call) for call in trace.calls if not call.generates],
+        "began_at": trace.began_at,
+        "redaction": trace.redaction,
         "notes": [note.text for note in trace.notes],
     }
 
 
-def _spend(spend: Spend) -> JsonObject:
+def spend_document(spend: Spend) -> JsonObject:
     return {
         "calls": spend.calls,
         "input_tokens": spend.input_tokens,
@@ -111,12 +118,12 @@ def _spend(spend: Spend) -> JsonObject:
     }
 
 
-def _span(trace: Trace, span: Span) -> JsonObject:
+def span_document(trace: Trace, span: Span) -> JsonObject:
     part = part_of(trace, span)
     return (
         _all_fields(span)
         | {"output": part.answer}
-        | _spend(sum(map(Spend.of, part.calls), Spend()))
+        | spend_document(sum(map(Spend.of, part.calls), Spend()))
     )
 
 

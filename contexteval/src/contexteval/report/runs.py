@@ -21,7 +21,9 @@ def print_runs(runs: Iterable[tuple[Run, Tally]]) -> None:
             status(run.status),
             run.settings.subject,
             run.test_set,
-            f"{tally.passed:,}/{tally.cases:,}",
+            describe_traffic(run, tally, brief=True)
+            if run.kind == "production"
+            else f"{tally.passed:,}/{tally.cases:,}",
             money(run.bill.total.cost),
         )
         for run, tally in runs
@@ -55,6 +57,15 @@ def describe_tally(tally: Tally) -> str:
     return ", ".join(parts)
 
 
+def describe_traffic(run: Run, tally: Tally, brief: bool = False) -> str:
+    counts = {"dropped": run.absent.dropped}
+    if not brief:
+        counts = {"ended in an error": tally.crashed + tally.timed_out} | counts
+        counts |= {"left out by sampling": run.absent.sampled_out, "expired": run.absent.expired}
+    parts = (f"{count:,} {what}" for what, count in counts.items() if count)
+    return ", ".join([count_of(tally.cases, "trace"), *parts])
+
+
 def describe_bill(bill: Bill) -> str:
     return f"app: {describe_spend(bill.app)}; judge: {describe_spend(bill.judge)}"
 
@@ -81,22 +92,22 @@ def _print_brief(result: Result) -> None:
         out(styled(f"  {heading:<9}", dim=True), text)
 
 
-def brief_lines(result: Result) -> list[tuple[str, str]]:
+def brief_lines(result: Result, longest: int | None = None) -> list[tuple[str, str]]:
     """What became of a case, as headings and text."""
     case, outcome = result.case, result.outcome
     if outcome is None:
         return []
     lines = []
     if failure := outcome.trace.failure:
-        lines.append(("error", one_line(failure.message)))
+        lines.append(("error", one_line(failure.message, longest)))
         lines += [("at", failure.where)] if failure.where else []
     elif outcome.trace.answer is not None and outcome.status != "passed":
-        lines.append(("answer", one_line(outcome.trace.answer)))
+        lines.append(("answer", one_line(outcome.trace.answer, longest)))
         if expected := " | ".join(case.expected) or "(to decline)" * case.unanswerable:
-            lines.append(("expected", one_line(expected)))
+            lines.append(("expected", one_line(expected, longest)))
     if (grade := outcome.grade) and outcome.status != "passed":
         by = {"unjudged": " (unjudged)", "user": " (overruled)"}.get(grade.by, "")
-        lines.append(("grade", one_line(grade.reason + by, 400)))
+        lines.append(("grade", one_line(grade.reason + by, max(400, longest or 0))))
     if grade and (pending := [it.label for it in grade.checks if it.verdict == "pending"]):
         lines.append(("pending", one_line("; ".join(pending))))
     if found := result.diagnosis:

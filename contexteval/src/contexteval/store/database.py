@@ -16,6 +16,8 @@ from contexteval_protocol.codec import decode, fields_of
 T = TypeVar("T")
 
 _BUSY_S = 120.0
+MOST_ROWS = 2000
+"""In one statement, which SQLite allows 32,766 values."""
 
 
 def dump(value: object, fields: Callable[[Any], object] = fields_of) -> str:
@@ -28,6 +30,20 @@ def load(kind: type[T], text: str) -> T:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def insert_all(
+    db: sqlite3.Connection, into: str, rows: Sequence[Sequence[object]], verb: str = "INSERT"
+) -> list[int]:
+    """Many rows to a statement, unlike `executemany`. Returns their ids, if none was ignored."""
+    ids: list[int] = []
+    for start in range(0, len(rows), MOST_ROWS):
+        some = rows[start : start + MOST_ROWS]
+        marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+        values = [value for row in some for value in row]
+        last = db.execute(f"{verb} INTO {into} VALUES {marks}", values).lastrowid or 0
+        ids += range(last - len(some) + 1, last + 1)
+    return ids
 
 
 class Database:
@@ -66,6 +82,13 @@ class Database:
             self._connection.execute("BEGIN IMMEDIATE")
             with self._connection:
                 yield self._connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside see one moment, whatever other commands write. Never write inside."""
+        self.rows("BEGIN")
+        with self._connection:
+            yield
 
     def _prepare(self, migrations: Sequence[str]) -> None:
         version = self._version(len(migrations))  # Before anything is written.

@@ -67,6 +67,11 @@ class Results:
             return self._pages(run_id, "status IS NOT NULL")
         return self._pages(run_id, f"status IN ({', '.join('?' * len(statuses))})", *statuses)
 
+    def newest(self, run_id: int, count: int) -> Iterator[Result]:
+        """The last `count` that were stored, in order."""
+        sql = "SELECT id FROM results WHERE run_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+        return self._pages(run_id, "results.id > ?", self._db.value(sql, run_id, count) or 0)
+
     def of_case(self, run_id: int, case_id: str) -> list[Result]:
         """One for each repeat."""
         return list(self._pages(run_id, "cases.name = ?", case_id))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,6 +118,8 @@ class Runs:
             sql = f"SELECT {_COLUMNS} FROM runs WHERE {where} ORDER BY id DESC LIMIT 1"
             for row in self._db.rows(sql, run_id):
                 return _run(row)
+        if run_id is None and self._db.value("SELECT 1 FROM runs WHERE kind = 'production'"):
+            raise UserError("There is no test run yet. Name a run that `contexteval runs` lists.")
         if run_id is None:
             raise UserError("There is no run yet. Make one with `contexteval run`.")
         raise UserError(f"There is no run {run_id}. `contexteval runs` lists them.")
@@ -125,6 +127,14 @@ class Runs:
     def all(self) -> list[Run]:
         """Newest first."""
         return [_run(row) for row in self._db.rows(f"SELECT {_COLUMNS} FROM runs ORDER BY id DESC")]
+
+    def earlier(self, run: Run) -> Iterator[Run]:
+        """The complete runs of its kind and test set before it, newest first."""
+        sql = (
+            f"SELECT {_COLUMNS} FROM runs WHERE id < ? AND kind = ? AND test_set = ?"
+            " AND status = 'complete' ORDER BY id DESC"
+        )
+        return map(_run, self._db.rows(sql, run.id, run.kind, run.test_set))
 
     def tally(self, run_id: int) -> Tally:
         counts = dict(

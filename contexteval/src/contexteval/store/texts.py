@@ -8,12 +8,13 @@ and tool definitions are one id each, of their JSON. The row also lists every id
 import hashlib
 import json
 import re
+import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from contexteval.errors import UserError
-from contexteval.store.database import Database, dump
+from contexteval.store.database import MOST_ROWS, Database, dump, insert_all
 from contexteval_protocol.codec import fields_of
 from contexteval_protocol.trace import (
     Attachment,
@@ -26,6 +27,7 @@ from contexteval_protocol.trace import (
 )
 
 _LONG = 80
+_INDEX = 9
 _DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[A-Za-z0-9+/=]{80,})")
 _TEXT = {
     Chunk: "text",
@@ -42,8 +44,47 @@ Pieces = list[str | int]
 
 def pack(db: sqlite3.Connection, record: object) -> tuple[str, str]:
     """The JSON of a trace, or of a record that holds one, and the ids that it uses."""
-    packer = _Packer(db)
-    return dump(record, packer.fields), dump(list(packer.ids.values()))
+    bundle = Bundle()
+    bundle.add(record)
+    return bundle.packed(db)[0]
+
+
+class Bundle:
+    """Packs many records before the database is locked, with stand-ins for the texts' ids."""
+
+    def __init__(self) -> None:
+        # A stand-in is this number and then an index. No trace holds it by chance.
+        self._mark = str(10**24 + secrets.randbelow(10**24))
+        self._stand_ins: dict[str, int] = {}
+        self._texts: list[tuple[bytes, str]] = []
+        self._records: list[tuple[str, str]] = []
+
+    def add(self, record: object) -> None:
+        packer = _Packer(self._stand_in)
+        self._records.append((dump(record, packer.fields), dump(list(packer.ids.values()))))
+
+    def packed(self, db: sqlite3.Connection) -> list[tuple[str, str]]:
+        """Stores the texts, and gives what `pack` would for each record."""
+        insert_all(db, "texts (digest, text)", self._texts, "INSERT OR IGNORE")
+        digests, found = [digest for digest, _ in self._texts], dict[str, int]()
+        for start in range(0, len(digests), MOST_ROWS):
+            some = digests[start : start + MOST_ROWS]
+            sql = "SELECT json_group_object(lower(hex(digest)), id) FROM texts WHERE digest IN"
+            row = db.execute(f"{sql} ({','.join('?' * len(some))})", some).fetchone()
+            found |= json.loads(row[0])
+        ids = [str(found[digest.hex()]) for digest in digests]
+
+        def filled(text: str) -> str:
+            first, *rest = text.split(self._mark)
+            return first + "".join([ids[int(it[:_INDEX])] + it[_INDEX:] for it in rest])
+
+        return [(filled(data), filled(used)) for data, used in self._records]
+
+    def _stand_in(self, text: str) -> int:
+        if (known := self._stand_ins.get(text)) is None:
+            known = self._stand_ins[text] = int(f"{self._mark}{len(self._texts):0{_INDEX}}")
+            self._texts.append((hashlib.sha256(text.encode()).digest()[:16], text))
+        return known
 
 
 def unpack(database: Database, trace: dict[str, Any], ids: str) -> None:
@@ -83,9 +124,9 @@ def _holders(trace: dict[str, Any]) -> Iterator[tuple[type, dict[Any, Any]]]:
 
 
 class _Packer:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, id_of: Callable[[str], int]) -> None:
         self.ids: dict[str, int] = {}
-        self._db = db
+        self._id_of = id_of
         self._chunks: dict[str, None] = {}
         """A trace's retrievals come before its calls, so these are known when a prompt is cut."""
         self._prompts: dict[str, Pieces] = {}
@@ -123,11 +164,5 @@ class _Packer:
         return [text] if text in self._chunks else _DATA_URL.split(text)
 
     def _id(self, text: str) -> int:
-        if (known := self.ids.get(text)) is None:
-            digest = hashlib.sha256(text.encode()).digest()[:16]
-            row = self._db.execute("SELECT id FROM texts WHERE digest = ?", (digest,)).fetchone()
-            if row is None:
-                sql = "INSERT INTO texts (digest, text) VALUES (?, ?)"
-                row = (self._db.execute(sql, (digest, text)).lastrowid,)
-            known = self.ids[text] = row[0]
-        return known
+        self.ids[text] = found = self._id_of(text)
+        return found

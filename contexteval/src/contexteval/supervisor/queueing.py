@@ -72,7 +72,7 @@ class Queueing(AbstractAsyncContextManager["Queueing", None]):
 
     def slowest(self) -> tuple[Attempt, float] | None:
         oldest = min(self._attempts(), key=lambda attempt: attempt.began, default=None)
-        return oldest and (oldest, time.monotonic() - oldest.began)
+        return (oldest, time.monotonic() - oldest.began) if oldest else None
 
     @abc.abstractmethod
     def _attempts(self) -> list[Attempt]: ...
