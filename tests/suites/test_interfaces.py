@@ -124,6 +124,12 @@ def test_an_mcp_client_runs_and_diagnoses_within_the_cap(project, provider):
             assert "Parcels ship on Monday" in await call("show", case="returns")
             assert "Run 1 (app:answer on suite)" in await call("list")
             assert "no run 9" in await call("show", run=9)
+            assert "no complete run" in await call("diff")
+            project.write("app.py", APP.replace("k=1", "k=2"))
+            await call("run", app="suite.yaml")
+            changes = await call("diff")
+            assert "Run 1 to 2: 1 regression, 1 improvement" in changes
+            assert "- improved returns" in changes
             replies = [await call("run", app="suite.yaml") for _ in range(6)]
             assert "Only the user can raise the cap" in replies[-1]
 

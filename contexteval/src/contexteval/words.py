@@ -1,5 +1,7 @@
 """Numbers as they are written in messages and views."""
 
+from collections.abc import Sequence
+
 
 def count_of(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -32,3 +34,8 @@ def well_formed(text: str) -> str:
 def ordinal(number: int) -> str:
     teens = number % 100 in (11, 12, 13)
     return f"{number:,}{'th' if teens else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -15,12 +15,14 @@ from pydantic import Field
 from contexteval.api.calls import plan_for
 from contexteval.api.operations import Operator, operating
 from contexteval.commands.diagnose import DiagnoseOptions, summarise_run
+from contexteval.commands.diff import compare, require_previous, require_shared
 from contexteval.commands.planning import Choice
 from contexteval.commands.settings import Overrides, remember_app
 from contexteval.commands.targets import is_suite
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.runs import Bill, Result, Run
+from contexteval.report.changes import KINDS, change_lines, describe_changes, run_side
 from contexteval.report.runs import NOT_PASSED, brief_lines, describe_bill, describe_tally
 from contexteval.report.terminal import one_line
 from contexteval.spend import Budget
@@ -61,6 +63,7 @@ class Tools:
             "run": self.run,
             "diagnose": self.diagnose,
             "show": self.show,
+            "diff": self.diff,
         }
 
     async def list_all(self, limit: Count = _PAGE) -> str:
@@ -123,6 +126,19 @@ class Tools:
             if not (results := store.results.of_case(found.id, case)):
                 raise UserError(f"Run {found.id} has no case {case!r}.")
             return "\n".join([*_brief(results[0]), *_trace(results[0])])
+
+    async def diff(self, before: int | None = None, after: int | None = None) -> str:
+        """List the cases that got worse and better between two runs. `after` defaults to the
+        latest, and `before` to the run before it of the same app and test set."""
+        with _reading() as store:
+            new = store.runs.get(after)
+            old = require_previous(store, new) if before is None else store.runs.get(before)
+            changes = require_shared(compare(run_side(store, old), run_side(store, new)))
+            lines = (
+                f"- {KINDS[kind][0]} {text}" if kind else text
+                for kind, text in change_lines(changes, _PAGE)
+            )
+            return "\n".join([f"Run {old.id} to {new.id}: {describe_changes(changes)}", *lines])
 
     @contextlib.contextmanager
     def _spending(self, find: Callable[[], Project]) -> Iterator[tuple[Operator, list[str]]]:

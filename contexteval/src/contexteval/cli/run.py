@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 from typing import Any
 
 import click
@@ -6,8 +7,10 @@ import click
 from contexteval.cli import options
 from contexteval.cli.choosing import chosen_plan, project_for
 from contexteval.cli.consent import confirm_estimate
+from contexteval.cli.files import OUTPUT, prepare_output, write_text
 from contexteval.cli.output import print_run_json
 from contexteval.cli.progress import open_session
+from contexteval.cli.report import report_format, since_previous, write_report
 from contexteval.cli.show import print_run
 from contexteval.commands.planning import RunPlan, plan_resume
 from contexteval.commands.run import FailedFast, begin_run, finish_run
@@ -16,6 +19,8 @@ from contexteval.commands.targets import is_suite
 from contexteval.errors import LimitReached, UserError
 from contexteval.project import Project
 from contexteval.records.runs import Run
+from contexteval.report.changes import print_since, since_document
+from contexteval.report.junit import junit
 from contexteval.report.terminal import note
 from contexteval.spend import Budget
 from contexteval.store import Store
@@ -37,6 +42,8 @@ from contexteval.store import Store
     metavar="F",
     help="Exit with 1 only if the pass rate is below F, from 0 to 1.",
 )
+@click.option("--report", type=OUTPUT, metavar="FILE", help="Also write a report: .html or .md.")
+@click.option("--junit", type=OUTPUT, metavar="FILE", help="Also write JUnit XML, for CI.")
 @options.spending
 @options.as_json
 def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
@@ -45,6 +52,8 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
     APP is module:function or file.py:function. The function takes a question and returns the
     answer. It is remembered for next time. A suite names its own app or model, and its cases.
     """
+    if flags["report"]:
+        report_format(flags["report"])
     project = Project.find() if resume else project_for(flags)
     entry = None if is_suite(flags["entry"]) else flags["entry"]
     with Store(project.database_path) as store:
@@ -54,6 +63,8 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
             )
         else:
             plan = chosen_plan(project, store, flags)
+        for file in filter(None, (flags["report"], flags["junit"])):
+            prepare_output(project, store, file)
         confirm_estimate(plan.estimate(project, store), yes)
         begun: list[Run] = []
         try:
@@ -68,9 +79,24 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
             raise
         finally:
             for run in begun:
-                print_run_json(store, run.id) if as_json else print_run(store, run.id)
+                _conclude(store, store.runs.get(run.id), as_json, flags["report"], flags["junit"])
         tally, fail_under = store.runs.tally(begun[0].id), plan.settings.fail_under
         return int(tally.pass_rate < (1 if fail_under is None else fail_under))
+
+
+def _conclude(store: Store, run: Run, as_json: bool, report: Path | None, xml: Path | None) -> None:
+    """Also for a run that stopped early, which is when CI most needs its files."""
+    changes = since_previous(store, run)
+    if as_json:
+        print_run_json(store, run.id, changes=changes and since_document(changes))
+    else:
+        print_run(store, run.id)
+        if changes and changes.shared:
+            print_since(changes)
+    if xml:
+        write_text(xml, junit(store, run))
+    if report:
+        write_report(store, run, changes, report, report_format(report))
 
 
 async def _run(

@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import click
 from contexteval.cases.exporting import FORMATS, exported, row_of
 from contexteval.cli import options
 from contexteval.cli.consent import confirm
+from contexteval.cli.files import write_file
 from contexteval.cli.output import print_json
 from contexteval.errors import UserError
 from contexteval.project import Project
@@ -82,13 +82,7 @@ def export(name: str, file: Path | None, form: str | None, force: bool) -> None:
     if file is None:
         sys.stdout.buffer.write(data)
         return
-    draft = file.with_name(f".{file.name}.{os.getpid()}")  # A full disk must not cost the old file.
-    try:
-        draft.write_bytes(data)
-        draft.replace(file)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UserError(f"Cannot write {file}: {error.strerror}. Check its folder.") from error
+    write_file(file, [data])
     note(f"Wrote {count_of(len(cases), 'case')} to {file}.")
 
 

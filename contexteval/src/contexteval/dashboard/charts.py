@@ -84,12 +84,11 @@ def tradeoffs(rows: Sequence[Row]) -> list[Chart]:
         ("input tokens per answer", [it.input_tokens for it in rows], "{:,g}".format),
         ("cost per 1,000 answers", [it.cost and it.cost * 1000 for it in rows], money),
     ]
-    charts = [
+    return [
         _scatter(name, rows, [it or 0.0 for it in values], written)
         for name, values, written in axes
         if any(values) and None not in values
     ]
-    return charts
 
 
 def _scatter(

@@ -83,7 +83,7 @@ def _funnel(tally: Tally, reaches: Counter[tuple[Reach, bool]]) -> list[Step]:
             steps.append(Step("Passed", tally.passed, "failed", status="failed"))
         return steps
     if reaches.total() < tally.finished:
-        steps.append(Step("Traceable", reaches.total(), "without evidence or a grade"))
+        steps.append(Step("Graded, with evidence", reaches.total(), "set aside"))
     retrieved = count("retrieval", "prompt", "unseen")
     steps.append(Step("Evidence retrieved", retrieved, "not retrieved", "nowhere"))
     last: Reached = "unseen"

@@ -3,38 +3,27 @@
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Generic, TypeVar
 
 import flask
 from flask import request
 from werkzeug import Response
 
+from contexteval.commands.diff import previous_run
 from contexteval.commands.grade import finished_run, overrule, withdraw
 from contexteval.dashboard import charts
 from contexteval.dashboard.case import CaseView
 from contexteval.dashboard.overview import Overview, Totals, measure
-from contexteval.dashboard.rendering import Links, render
+from contexteval.dashboard.rendering import Links, Page, T, render
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.cases import Grade
 from contexteval.store import Store
 from contexteval.store.browsing import Filter
 
-T = TypeVar("T")
-
 _LONGEST_SEARCH = 500
 
 pages = flask.Blueprint("pages", __name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Page(Generic[T]):
-    items: Sequence[T]
-    number: int
-    count: int
-    total: int
 
 
 def page_of(items: Sequence[T], size: int = 50) -> Page[T]:
@@ -67,12 +56,12 @@ def show(template: str, **values: object) -> str:
 
 @pages.get("/")
 def runs() -> str:
-    listed = [run for run in store().runs.all() if run.kind != "experiment"]
-    page = page_of(listed)
+    rows = store().experiments.owners()
+    page = page_of([run for run in store().runs.all() if run.id not in rows])
     totals = [Totals(store(), run) for run in page.items]
     series: dict[tuple[str, str], list[Totals]] = {}
     for it in totals:
-        if it.accuracy is not None and it.run.status == "complete":
+        if it.accuracy is not None and (it.run.kind, it.run.status) == ("plain", "complete"):
             series.setdefault((it.run.test_set, it.run.settings.subject), []).append(it)
     trends = {name: charts.trend(each) for name, each in series.items()}
     return show("runs.html", page=page, totals=totals, trends=trends)
@@ -91,6 +80,8 @@ def run(run_id: int) -> str:
         page=page,
         results=store().results.by_ids(page.items),
         links=links,
+        previous=previous_run(store(), found),
+        experiment=store().experiments.owners().get(run_id),
     )
 
 

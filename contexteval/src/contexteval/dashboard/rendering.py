@@ -2,10 +2,11 @@
 
 import functools
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 import jinja2
@@ -13,11 +14,25 @@ import jinja2
 from contexteval import words
 from contexteval.experiments.knobs import label
 from contexteval.records.runs import Result
+from contexteval.report.changes import KINDS, describe_changes, describe_statuses, said
 from contexteval.report.diagnosis import MEANINGS
+from contexteval.report.experiments import describe_verdict
 from contexteval.report.runs import describe_spend
 from contexteval.store.browsing import Filter
 
+T = TypeVar("T")
+
 STATIC = Path(__file__).parent / "static"
+POLICY = "default-src 'none'; img-src data:; media-src data:; base-uri 'none'"
+"""What the content policies of the dashboard and the report have in common."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    number: int
+    count: int
+    total: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +58,8 @@ class Links:
     def artifact(self, name: str) -> str:
         return Links(self.run).under("/artifact", name=name)
 
-    def facets(self, result: Result) -> dict[str, str]:
-        """Attributes for a page that has to filter its own rows."""
+    def facets(self, result: Result) -> dict[str, object]:
+        """What a page that filters its own rows has to know of one."""
         return {}
 
     def under(self, path: str, **more: object) -> str:
@@ -79,8 +94,13 @@ def environment() -> jinja2.Environment:
         spaced=lambda name: name.replace("_", " "),
         when=lambda time: f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}",
         pretty=_pretty,
+        some_of=words.some_of,
+        described=describe_changes,
+        statuses=describe_statuses,
+        verdict=describe_verdict,
+        said=said,
     )
-    made.globals.update(meanings=MEANINGS)
+    made.globals.update(meanings=MEANINGS, kinds_of_change=KINDS)
     return made
 
 

@@ -5,17 +5,16 @@ import socket
 from collections.abc import Callable
 
 import flask
-import waitress
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, SecurityError
 
+from contexteval.dashboard import comparing
 from contexteval.dashboard.pages import close_store, pages
-from contexteval.dashboard.rendering import environment, render
+from contexteval.dashboard.rendering import POLICY, environment, render
 from contexteval.errors import UserError
 from contexteval.project import Project
 
 HOST = "127.0.0.1"
-POLICY = "default-src 'none'; img-src data:; media-src data:; base-uri 'none'"
-"""What the dashboard and the report have in common."""
 
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; script-src 'self'; style-src 'self';"
@@ -37,6 +36,7 @@ def create_app(project: Project) -> flask.Flask:
     app.register_error_handler(HTTPException, _explain)
     app.register_error_handler(UserError, _explain)
     app.register_blueprint(pages)
+    app.register_blueprint(comparing.pages)
     for name in environment().list_templates():
         environment().get_template(name)
     return app
@@ -53,7 +53,7 @@ def serve(project: Project, port: int, ready: Callable[[str], None]) -> None:
         ) from error
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with listener:
-        server = waitress.create_server(create_app(project), sockets=[listener])
+        server = create_server(create_app(project), sockets=[listener])
         ready(f"http://{HOST}:{listener.getsockname()[1]}/")
         server.run()
 

@@ -7,10 +7,9 @@ from contexteval.records.cases import Status
 from contexteval.records.experiments import Accuracy, Comparison, Conclusion, Row, Table
 from contexteval.report.runs import NOT_PASSED, describe_spend
 from contexteval.report.terminal import one_line, out, status, styled, table
-from contexteval.words import count_of, duration, money, points
+from contexteval.words import count_of, duration, money, points, some_of
 
 _MOST_CASES = 40
-_MOST_NAMED = 5
 _COLOURS = {"better": "green", "worse": "red", "not_applied": "yellow", "unchanged": "yellow"}
 _PER_ANSWER = "Tokens and cost are means for one answer. Latency is the median, without warm-up."
 
@@ -63,7 +62,7 @@ def print_repeats(accuracy: Accuracy) -> None:
         f"(95% interval {100 * low:.0f}-{high:.0%})."
     )
     if unstable := accuracy.unstable:
-        out(f"{len(unstable):,} passed only in some repeats: {_named(unstable)}.")
+        out(f"{len(unstable):,} passed only in some repeats: {some_of(unstable)}.")
 
 
 def _print_rows(rows: Sequence[Row]) -> None:
@@ -72,23 +71,25 @@ def _print_rows(rows: Sequence[Row]) -> None:
     table(columns, map(_cells, rows))
     out(styled(_PER_ANSWER, dim=True))
     for row in rows:
-        notes = list(row.notes)
-        lost = [
-            f"{n:,} {it.replace('_', ' ')}"
-            for it in NOT_PASSED[1:]
-            if (n := getattr(row.summary, it))
-        ]
-        if lost:
-            notes.append(f"{', '.join(lost)}, counted as not passed.")
-        if left := row.summary.cases - row.summary.finished:
-            notes.append(f"{left:,} not run.")
-        if (it := row.comparison) and it.verdict == "too_few":
-            low, high = map(points, it.gain_interval)
-            notes.append(
-                f"Too few cases to tell: the change is between {low} and {high} points. "
-                f"About {it.cases_needed:,} are needed."
-            )
-        _print_notes(row, notes)
+        _print_notes(row, notes_of(row))
+
+
+def notes_of(row: Row) -> list[str]:
+    notes = list(row.notes)
+    lost = [
+        f"{n:,} {it.replace('_', ' ')}" for it in NOT_PASSED[1:] if (n := getattr(row.summary, it))
+    ]
+    if lost:
+        notes.append(f"{', '.join(lost)}, counted as not passed.")
+    if left := row.summary.cases - row.summary.finished:
+        notes.append(f"{left:,} not run.")
+    if (it := row.comparison) and it.verdict == "too_few":
+        low, high = map(points, it.gain_interval)
+        notes.append(
+            f"Too few cases to tell: the change is between {low} and {high} points. "
+            f"About {it.cases_needed:,} are needed."
+        )
+    return notes
 
 
 def _print_notes(row: Row, notes: Sequence[str]) -> None:
@@ -97,6 +98,12 @@ def _print_notes(row: Row, notes: Sequence[str]) -> None:
 
 
 def _cells(row: Row) -> list[str]:
+    ending = _verdict(row.comparison) if row.status == "complete" else status(row.status)
+    return [*cells_of(row), ending]
+
+
+def cells_of(row: Row) -> list[str]:
+    """Run, setting, accuracy, interval, fixed, broken, p, tokens, latency and cost."""
     cells = [str(row.run), row.label, "", "", "", "", ""]
     comparison = row.comparison
     if row.accuracy is not None and row.interval:
@@ -113,16 +120,18 @@ def _cells(row: Row) -> list[str]:
         "-" if row.input_tokens is None else f"{row.input_tokens:,.0f}",
         "-" if row.latency_ms is None else duration(row.latency_ms / 1000),
         money(row.cost),
-        _verdict(comparison) if row.status == "complete" else status(row.status),
     ]
 
 
 def _verdict(comparison: Comparison | None) -> str:
     if comparison is None:
         return ""
-    name = comparison.verdict
+    return styled(describe_verdict(comparison), _COLOURS.get(comparison.verdict))
+
+
+def describe_verdict(comparison: Comparison) -> str:
     words = {"too_few": "too few cases to tell", "same": "within 5 points"}
-    return styled(words.get(name, name.replace("_", " ")), _COLOURS.get(name))
+    return words.get(comparison.verdict, comparison.verdict.replace("_", " "))
 
 
 def _fate(fate: str) -> str:
@@ -133,12 +142,7 @@ def _print_changed_cases(rows: Sequence[Row]) -> None:
     for row in rows:
         if (it := row.comparison) and it.verdict not in ("not_applied", "unchanged"):
             changes = (("Fixed", it.fixed), ("Broke", it.broken))
-            _print_notes(row, [f"{verb} {_named(ids)}." for verb, ids in changes if ids])
-
-
-def _named(cases: Sequence[str]) -> str:
-    more = len(cases) - _MOST_NAMED
-    return ", ".join(cases[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+            _print_notes(row, [f"{verb} {some_of(ids)}." for verb, ids in changes if ids])
 
 
 def _print_grid(rows: Sequence[Row], every_case: bool) -> None:
@@ -171,7 +175,7 @@ def _print_conclusion(conclusion: Conclusion) -> None:
     if conclusion.unfixable:
         out(styled("Search cases that need a change other than a setting", bold=True))
     for it in conclusion.unfixable:
-        out(f"  {len(it.cases):,} {it.cause} ({_named(it.cases)}). {it.advice}")
+        out(f"  {len(it.cases):,} {it.cause} ({some_of(it.cases)}). {it.advice}")
     for hint in conclusion.hints:
         out(hint)
     if conclusion.unfixable or conclusion.hints:

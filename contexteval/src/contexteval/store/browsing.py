@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -69,6 +69,24 @@ class Browsing:
         ids = {status: json.loads(found) for status, found in rows}
         passed = ids.pop("passed", [])
         return sorted(it for found in ids.values() for it in found) + sorted(passed)
+
+    def ids_by_case(self, run_id: int, names: Sequence[str] | None = None) -> dict[str, list[int]]:
+        """The results that have run, one for each repeat."""
+        found: dict[str, list[int]] = {}
+        for name, result_id in self._db.rows(
+            "SELECT name, results.id FROM results JOIN cases ON cases.id = case_id"
+            " WHERE run_id = ?1 AND status IS NOT NULL"
+            " AND (?2 = 'null' OR name IN (SELECT value FROM json_each(?2))) ORDER BY 2",
+            run_id,
+            json.dumps(names),
+        ):
+            found.setdefault(name, []).append(result_id)
+        return found
+
+    def total_ms(self, run_id: int) -> float:
+        return float(
+            self._db.value("SELECT total(latency_ms) FROM results WHERE run_id = ?", run_id)
+        )
 
     def tags(self, run_id: int) -> list[str]:
         lists = self._db.rows(

@@ -59,6 +59,10 @@ class Experiments:
         sql = "SELECT phase, run_id FROM experiment_rows WHERE experiment_id = ? ORDER BY run_id"
         return [(phase, self._runs.get(run)) for phase, run in self._db.rows(sql, experiment_id)]
 
+    def owners(self) -> dict[int, int]:
+        """For each run that is a row, its experiment."""
+        return dict(self._db.rows("SELECT run_id, experiment_id FROM experiment_rows"))
+
     def enlist(self, run_id: int, cases: Sequence[int], repeats: int) -> None:
         """Give a row those of these executions that it does not have yet."""
         with self._db.transaction() as db:

@@ -25,21 +25,24 @@ class Verdicts:
     def overruling(self, case: Case, answer: str) -> Grade | None:
         if not self._any_overruled:
             return None
-        data = self._db.value("SELECT grade FROM overrulings WHERE key = ?", _key(case, answer))
+        data = self._db.value(
+            "SELECT grade FROM overrulings WHERE key = ?", overruling_key(case, answer)
+        )
         return load(Grade, data) if data else None
 
     def overrule(self, case: Case, answer: str, grade: Grade | None) -> None:
         """None withdraws an overruling."""
         self._any_overruled = True
         with self._db.transaction() as db:
-            db.execute("DELETE FROM overrulings WHERE key = ?", (_key(case, answer),))
+            db.execute("DELETE FROM overrulings WHERE key = ?", (overruling_key(case, answer),))
             if grade:
                 db.execute(
-                    "INSERT INTO overrulings VALUES (?, ?)", (_key(case, answer), dump(grade))
+                    "INSERT INTO overrulings VALUES (?, ?)",
+                    (overruling_key(case, answer), dump(grade)),
                 )
 
 
-def _key(case: Case, answer: str) -> str:
+def overruling_key(case: Case, answer: str) -> str:
     """The verdict holds for as long as the question and what is expected stay the same."""
     asked = [case.question, case.input, case.turns]
     text = dump([asked, sorted(case.expected), case.unanswerable, case.checks, answer.strip()])
