@@ -19,7 +19,7 @@ from contexteval.commands.experiment import (
     run_experiment,
     table_of,
 )
-from contexteval.commands.settings import Overrides
+from contexteval.commands.settings import Overrides, remember_app
 from contexteval.commands.sweep import estimate_sweep, run_sweep
 from contexteval.errors import LimitReached, UserError
 from contexteval.experiments.knobs import own_reranker
@@ -52,6 +52,8 @@ def run_rows(kind: Kind, rows: Callable[[], Sequence[Knobs]], flags: dict[str, A
     with Store(project.database_path) as store:
         plan = chosen_plan(project, store, flags)
         carry_out(project, store, plan_experiment(kind, plan, settings, flags["fresh"]), flags)
+        if plan.remembers_app and not project.config().app.entry:
+            remember_app(project, plan.settings.app)
 
 
 def revisit(kind: Kind, flags: dict[str, Any]) -> None:

@@ -37,7 +37,7 @@ def table_of(store: Store, experiment_id: int) -> Table:
 
 def plan_experiment(kind: Kind, plan: RunPlan, rows: Sequence[Knobs], fresh: bool) -> Design:
     if any(knobs.get("rerank") == "cross-encoder" for knobs in rows):
-        reranking.require()
+        reranking.MODEL.require()
     for variant in (knobs["variant"] for knobs in rows if "variant" in knobs):
         check_variant(plan.settings, variant)
     own = (beyond(plan.settings.knobs, knobs) for knobs in rows)

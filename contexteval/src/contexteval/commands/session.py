@@ -108,7 +108,7 @@ class Session:
         from contexteval.commands import reranking
 
         self.progress = Progress("Loading the cross-encoder")
-        await reranking.load()
+        await reranking.score("The first scoring", ["is the slowest."])
 
     async def execute(
         self,

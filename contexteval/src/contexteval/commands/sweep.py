@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from contexteval.commands import reranking
+from contexteval import local_model
 from contexteval.commands.diagnose import DiagnoseOptions, diagnose_run, diagnosis_settings, pending
 from contexteval.commands.estimate import Estimate, estimate
 from contexteval.commands.experiment import Begun, has_build
@@ -103,7 +103,7 @@ async def run_sweep(
 
 
 async def _propose(session: Session, findings: Findings, options: SweepOptions) -> list[Candidate]:
-    with_model = options.cross_encoder and reranking.is_installed()
+    with_model = options.cross_encoder and local_model.is_installed()
     rerankers = ["cross-encoder", "lexical"] if with_model else ["lexical"]
     proposed = candidates.propose(findings, rerankers)
     if any(it.knobs.get("rerank") == "cross-encoder" for it in proposed):

@@ -1,14 +1,17 @@
 """A setting as an intervention. Another one, such as a replay's, works on top of it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from contexteval.experiments.knobs import CONTEXT, REQUEST, label, own_reranker
-from contexteval.experiments.shaping import Scorer, shape
+from contexteval.experiments.shaping import shape
 from contexteval.records.experiments import Knobs
 from contexteval.records.interventions import Intervention
 from contexteval_protocol.messages import Context, Directive, Plan, RawReply
 from contexteval_protocol.trace import JsonObject, ModelCall, Retrieval, Stage, Trace
+
+SharedScorer = Callable[[str, list[str]], Awaitable[tuple[Sequence[float], float]]]
+"""Gives the scores, and the seconds that it queued behind other cases."""
 
 
 class Tuned(Intervention):
@@ -23,7 +26,7 @@ class Tuned(Intervention):
         knobs: Knobs,
         question: str,
         inner: Intervention,
-        cross_encoder: Scorer,
+        cross_encoder: SharedScorer,
         reranked: set[str],
     ) -> None:
         self._knobs, self._question, self._inner = knobs, question, inner
@@ -42,12 +45,15 @@ class Tuned(Intervention):
         self._replaced: set[int] = set()
         self._overridden: set[int] = set()
         self._too_early = False
+        self._queued_s = 0.0
 
     async def carry_out(self, run: Callable[[], Awaitable[Trace]]) -> Trace:
         trace = await self._inner.carry_out(run)
         while self._too_early:
             trace = await self._inner.carry_out(run)
-        return replace(trace, retrievals=tuple(map(self._named, trace.retrievals)))
+        retrievals = tuple(map(self._named, trace.retrievals))
+        latency_ms = round(max(0, trace.latency_ms - 1000 * self._queued_s), 3)
+        return replace(trace, retrievals=retrievals, latency_ms=latency_ms)
 
     async def on_retrieval(self, retrieval: Retrieval) -> Context:
         if (stage := self._shaped_after.get(retrieval.seq)) is not None:
@@ -60,7 +66,7 @@ class Tuned(Intervention):
             shaped = retrieval.chunks
             if self._inner.plan.top_k is None:  # A probe only looks, and at thousands of chunks.
                 query = retrieval.query or self._question
-                shaped = await shape(self._shaping, query, shaped, self._cross_encoder)
+                shaped = await shape(self._shaping, query, shaped, self._score)
             if shaped != retrieval.chunks:
                 chunks, self._shaped_after[retrieval.seq] = shaped, point
             ours = Stage(label(self._shaping), "reranker", shaped)
@@ -81,6 +87,11 @@ class Tuned(Intervention):
 
     def on_reply(self, reply: RawReply) -> None:
         self._inner.on_reply(reply)
+
+    async def _score(self, query: str, texts: list[str]) -> Sequence[float]:
+        scores, queued_s = await self._cross_encoder(query, texts)
+        self._queued_s += queued_s
+        return scores
 
     def _named(self, retrieval: Retrieval) -> Retrieval:
         """So that a diagnosis can say which setting dropped the evidence."""

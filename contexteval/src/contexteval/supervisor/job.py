@@ -61,7 +61,7 @@ class Attempt(Assembly):
 
     def activity(self) -> str:
         if self._waits:
-            return "waiting out a rate limit"
+            return "waiting for a rate limit, a reranker or a shared reply"
         for call in self.calls.values():
             if call.reply is None:
                 return f"waiting for {call.model}"
