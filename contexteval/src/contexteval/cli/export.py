@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
-from contexteval.cli.files import OUTPUT, prepare_output, write_text
+from contexteval.cli.files import OUTPUT, prepare_output, write_file, write_text
 from contexteval.errors import UserError
 from contexteval.project import Project
-from contexteval.report.exports import FORMATS
+from contexteval.report.exports import FORMATS, BinaryFormat
 from contexteval.report.rows import ROWS
 from contexteval.report.terminal import note
 from contexteval.store import Store
+from contexteval.words import count_of
 
 
 @click.command("export")
@@ -16,11 +17,25 @@ from contexteval.store import Store
 @click.option("--output", "-o", type=OUTPUT, metavar="FILE", help="Default: stdout.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="Default: by FILE, or json.")
 @click.option("--rows", type=click.Choice(ROWS), help="Write a flat row for each of these.")
-def command(run_id: int | None, output: Path | None, form: str | None, rows: str | None) -> None:
+@click.option("--endpoint", metavar="URL", help="Send it to this OTLP/HTTP collector.")
+def command(
+    run_id: int | None,
+    output: Path | None,
+    form: str | None,
+    rows: str | None,
+    endpoint: str | None,
+) -> None:
     """Write a run, by default the latest, for a spreadsheet, a script or `diff`.
 
     `baseline` holds only what `diff` needs, and is made to be kept in git.
     """
+    if endpoint is not None:
+        if output or rows or not (form or "otlp").startswith("otlp"):
+            raise UserError("--endpoint sends OTLP. Leave out --output, --rows and --format.")
+        _send(run_id, endpoint)
+        return
+    if form == "otlp" and output and output.suffix.lower() == FORMATS["otlp-proto"].suffix:
+        form = "otlp-proto"
     chosen = FORMATS[form or _format_of(output)]
     if rows and not chosen.flat:
         flat = ", ".join(name for name, it in FORMATS.items() if it.flat)
@@ -33,10 +48,25 @@ def command(run_id: int | None, output: Path | None, form: str | None, rows: str
         with store.database.snapshot():
             if rows and chosen.flat:
                 write_text(output, chosen.flat(store, run, ROWS[rows]))
-            else:
+            elif not isinstance(chosen, BinaryFormat):
                 write_text(output, chosen.whole(store, run))
+            elif output and str(output) != "-":
+                write_file(output, chosen.whole(store, run))
+            else:
+                raise UserError("This format is binary. Name a file, as in --output run.pb.")
     if output:
         note(f"Wrote run {run.id} to {output}.")
+
+
+def _send(run_id: int | None, endpoint: str) -> None:
+    from contexteval.production.otlp.sending import send
+
+    project = Project.find()
+    project.load_env()
+    with Store(project.database_path) as store:
+        run = store.runs.get(run_id)
+        sent = send(run, store.results.of_run(run.id), endpoint)
+    note(f"Sent {count_of(sent, 'trace')} of run {run.id} to {endpoint}.")
 
 
 def _format_of(file: Path | None) -> str:

@@ -29,6 +29,13 @@ class Format:
     """For `--rows`."""
 
 
+@dataclass(frozen=True, slots=True)
+class BinaryFormat:
+    suffix: str
+    whole: Callable[[Store, Run], Iterator[bytes]]
+    flat: None = None
+
+
 def stored_run_json(store: Store, run: Run, **more: object) -> Iterator[str]:
     more["accuracy"] = accuracy_of(store.results.statuses(run.id))
     more["artifacts"] = list(store.artifacts.sizes(run.id))
@@ -100,10 +107,24 @@ def _cell(value: object) -> object:
     return guarded(text)
 
 
-FORMATS = {
+def _otlp(store: Store, run: Run) -> Iterator[str]:
+    from contexteval.production.otlp.exporting import as_json
+
+    return as_json(run, store.results.of_run(run.id))
+
+
+def _otlp_protobuf(store: Store, run: Run) -> Iterator[bytes]:
+    from contexteval.production.otlp.exporting import as_protobuf
+
+    return as_protobuf(run, store.results.of_run(run.id))
+
+
+FORMATS: dict[str, Format | BinaryFormat] = {
     "json": Format(".json", stored_run_json, _json_rows),
     "jsonl": Format(".jsonl", _documents, _jsonl_rows),
     "csv": Format(".csv", _csv, _csv),
     "baseline": Format(None, _baseline),
     "junit": Format(".xml", junit),
+    "otlp": Format(".otlp", _otlp),
+    "otlp-proto": BinaryFormat(".pb", _otlp_protobuf),
 }

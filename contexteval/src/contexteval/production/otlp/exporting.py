@@ -42,9 +42,9 @@ def as_protobuf(run: Run, results: Iterable[Result]) -> Iterator[bytes]:
     return (request.SerializeToString() for request in requests_for(run, results))
 
 
-def as_json(run: Run, results: Iterable[Result]) -> Iterator[bytes]:
+def as_json(run: Run, results: Iterable[Result]) -> Iterator[str]:
     """One request on one line, which is valid both as JSON and as JSON Lines."""
-    yield b'{"resourceSpans":['
+    yield '{"resourceSpans":['
     for index, request in enumerate(requests_for(run, results)):
         (group,) = request.resource_spans
         (scope,) = group.scope_spans
@@ -54,8 +54,8 @@ def as_json(run: Run, results: Iterable[Result]) -> Iterator[bytes]:
                 {"scope": {"name": scope.scope.name}, "spans": list(map(_json_span, scope.spans))}
             ],
         }
-        yield b"," * bool(index) + json.dumps(document, separators=(",", ":")).encode()
-    yield b"]}\n"
+        yield "," * bool(index) + json.dumps(document, separators=(",", ":"))
+    yield "]}\n"
 
 
 class _Spans:

@@ -12,6 +12,8 @@ from contexteval.records.cases import Case
 from contexteval_protocol.trace import Failure, Note, Retrieval, Span, SpanKind, Stage, Trace
 from contexteval_worker import answers
 
+_NEIGHBOURS = 64
+_CALLS = ("llm", "embedding")
 _SEARCHES = ("retriever", "reranker")
 _NO_CONTENT = Note(
     "capture",
@@ -43,40 +45,54 @@ class _Tree:
         self._inside: dict[str, int | None] = {}
 
     def read(self) -> tuple[Case, Trace]:
-        kept = [span for span in self._members.values() if self._is_kept(span)]
+        echoes = self._echoes()
+        kept = (it for it in self._members.values() if it.id not in echoes and self._is_kept(it))
         for span in sorted(kept, key=self._order):
             self._add(span)
         # An HTTP server's span, which has no kind, may stand above these.
         tops = [it for it in self._members.values() if read.kind_of(it) and not self._above(it)]
-        whole = tops[0] if len(tops) == 1 and read.kind_of(tops[0]) in ("chain", "agent") else None
         last = max(tops, key=lambda span: span.end_ns, default=self._first)
-        failure = None
-        if error := read.error_of(last):
-            stack = read.text_of(read.exception_of(last), "exception.stacktrace")
-            timed_out = last.attributes.get("contexteval.status") == "timed_out"
-            failure = Failure("timeout" if timed_out else "exception", error, stack)
+        whole = read.kind_of(last) in ("chain", "agent") and last is tops[0]
         end = max(span.end_ns for span in self._members.values())
         trace = self._parts.assembled(
-            None, failure, self._ms(end), began_at=self._first.start_ns / 1e9
+            None, _failure(last), self._ms(end), began_at=self._first.start_ns / 1e9
         )
-        question, answer = _said_by(whole) if whole else (None, None)
-        own = whole.attributes if whole else {}
+        question, answer = _said_by(last) if whole else (None, None)
+        own = last.attributes if whole else {}
         if answer is None and "contexteval.case.id" not in own and _NO_CONTENT not in trace.notes:
             answer = last_reply(trace)
         policy = read.text_of(own, "contexteval.redaction") or "none"
-        trace = replace(trace, answer=None if failure else answer, redaction=policy)
+        trace = replace(trace, answer=None if trace.failure else answer, redaction=policy)
         tags = read.parsed(own.get("tag.tags"))
         tags = tuple(map(str, tags)) if isinstance(tags, list) else ()
         return Case(self._first.trace_id, question or question_of(trace), tags=tags), trace
 
+    def _echoes(self) -> set[str]:
+        """A framework and the SDK under it may both report one call. The SDK's span is kept."""
+        spans = [it for it in self._members.values() if read.kind_of(it) in _CALLS]
+        if len(spans) < 2:
+            return set()
+        asked = {it.id: read.messages_of(it.attributes, "input")[-1:] for it in spans}
+        echoes = set()
+        for index, outer in enumerate(spans):
+            kind = read.kind_of(outer)
+            inner = [it for it in self._below(outer) if read.kind_of(it) == kind]
+            # Two instrumentations need not know of each other, and then only the times nest.
+            for other in spans[index + 1 : index + _NEIGHBOURS]:
+                alike = asked[other.id] == asked[outer.id] and asked[outer.id]
+                if alike and other.end_ns <= outer.end_ns and other.name != outer.name:
+                    inner.append(other)
+            if asked[outer.id] and not any(asked[it.id] for it in inner):
+                echoes.update(it.id for it in inner)  # Only the outer one has the content.
+            elif inner:
+                echoes.add(outer.id)
+        return echoes
+
     def _is_kept(self, span: OtelSpan) -> bool:
         kind = read.kind_of(span)
-        if kind in ("llm", "embedding"):
-            # A framework and the SDK under it may both report the one call.
-            return not any(read.kind_of(it) == kind for it in self._below(span))
         if kind in _SEARCHES:
             return not any(read.kind_of(it) in _SEARCHES for it in self._above(span))
-        return kind in ("tool", "agent") or "contexteval.span.kind" in span.attributes
+        return kind in (*_CALLS, "tool", "agent") or "contexteval.span.kind" in span.attributes
 
     def _order(self, span: OtelSpan) -> tuple[int, int]:
         return span.start_ns, len(self._above(span))
@@ -106,7 +122,7 @@ class _Tree:
         parent = next(
             (self._inside[it.id] for it in self._above(span) if it.id in self._inside), None
         )
-        if kind in ("llm", "embedding"):
+        if kind in _CALLS:
             call = replace(read.call_of(span, seq, began, latency), parent=parent)
             self._parts.add(call, 0)
             if call.generates and not call.messages:
@@ -137,6 +153,14 @@ class _Tree:
             else:
                 stages = (Stage("input", "retriever", given), *stages) if given else stages
         self._parts.add(replace(retrieval, stages=stages), 0)
+
+
+def _failure(span: OtelSpan) -> Failure | None:
+    if not (error := read.error_of(span)):
+        return None
+    stack = read.text_of(read.exception_of(span), "exception.stacktrace")
+    timed_out = span.attributes.get("contexteval.status") == "timed_out"
+    return Failure("timeout" if timed_out else "exception", error, stack)
 
 
 def _span(span: OtelSpan, timed: Span) -> Span:
