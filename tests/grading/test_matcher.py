@@ -264,3 +264,9 @@ def test_a_number_passes_for_itself_and_no_other(number, other, separator):
     for said in (number, other, -number, number * 10, number + 1000):
         found = grade("How many?", str(number), f"It is {said:{separator}}.")
         assert (found.verdict == "passed") == (said == number)
+
+
+def test_with_a_judge_unaccounted_words_go_to_it():
+    case = Case("id", "Who founded Acme?", ("Jane Doe",))
+    assert match(case, "Jane Doe founded Acme in the movie version.", strict=True).by == "unjudged"
+    assert match(case, "According to the text, Jane Doe founded it.", strict=True).by == "match"

@@ -48,11 +48,16 @@ class ClusterPool(Queueing):
 
     async def __aenter__(self) -> Self:
         address = self._limits.scheduler
+        self._client: Any = None
         try:
-            self._client = await self._dask.Client(
+            self._client = self._dask.Client(
                 address, asynchronous=True, timeout=_CONNECT_S, set_as_default=False
             )
+            await self._client
         except (OSError, ValueError, TypeError, RuntimeError) as error:
+            if self._client is not None:
+                with contextlib.suppress(Exception):
+                    await self._client.close()
             raise UserError(
                 f"Could not reach a Dask scheduler at {address}: {error}. Check the address, or "
                 "work on this machine with --scheduler none."
