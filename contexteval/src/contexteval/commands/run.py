@@ -11,6 +11,7 @@ from contexteval.commands.planning import RunPlan
 from contexteval.commands.session import Session
 from contexteval.errors import UserError
 from contexteval.records.cases import Outcome
+from contexteval.records.experiments import Knobs
 from contexteval.records.interventions import Intervention
 from contexteval.records.runs import Result, Run, RunStatus
 
@@ -46,17 +47,12 @@ async def finish_run(
     """Run what is left. Raises `UserError` if the run stops early, with its progress stored."""
     results = session.store.results
     count = results.count_unfinished(run.id)
-    breaker = _Breaker(count)
+    breaker = Breaker(count)
 
     async def complete(numbered: tuple[int, Result]) -> str:
         position, result = numbered
         save = functools.partial(results.save, result.id)
-        if answered := result.outcome:
-            grade = await session.grader.grade(result.case, answered.trace)
-            outcome = Outcome(answered.trace, grade)
-        else:
-            outcome = await session.execute(result.case, intervention_for(result), False, save)
-        save(outcome)
+        outcome = await complete_result(session, result, save, intervention_for(result))
         checkpoint()
         if run.settings.fail_fast and outcome.status != "passed":
             raise FailedFast(f"Stopped at {result.case.id}, which did not pass (--fail-fast).")
@@ -65,6 +61,23 @@ async def finish_run(
 
     with _bookkeeping(session, run) as checkpoint:
         await session.each(enumerate(results.unfinished(run.id)), count, complete)
+
+
+async def complete_result(
+    session: Session,
+    result: Result,
+    save: Callable[[Outcome], None],
+    intervention: Intervention | None,
+    knobs: Knobs | None = None,
+    fresh_worker: bool = False,
+) -> Outcome:
+    """Run a case, or only judge it if its answer is already stored."""
+    if answered := result.outcome:
+        outcome = Outcome(answered.trace, await session.grader.grade(result.case, answered.trace))
+    else:
+        outcome = await session.execute(result.case, intervention, fresh_worker, save, knobs=knobs)
+    save(outcome)
+    return outcome
 
 
 @contextlib.contextmanager
@@ -99,7 +112,7 @@ def _bookkeeping(session: Session, run: Run) -> Iterator[Callable[[], None]]:
         runs.finish(run.id, status, message)
 
 
-class _Breaker:
+class Breaker:
     """Stops a run whose first cases all break in one way. Wrong answers never trip it."""
 
     def __init__(self, count: int) -> None:

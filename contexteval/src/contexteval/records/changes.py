@@ -20,7 +20,7 @@ class Side:
     """By case id, one for each repeat that has run."""
     finished: bool
     documents: Callable[[Sequence[str]], Mapping[str, list[JsonObject]]]
-    """These cases as `--json` gives them, one for each repeat."""
+    """These cases in the shape of `--json`, one for each repeat. Any field may be absent."""
 
 
 @dataclass(frozen=True, slots=True)

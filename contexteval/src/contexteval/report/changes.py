@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from contexteval.records.cases import Status
 from contexteval.records.changes import Changes, Kind, Side
-from contexteval.records.runs import Run
-from contexteval.report.document import case_document
+from contexteval.records.runs import Result, Run
 from contexteval.report.terminal import one_line, out, styled
 from contexteval.store import Store
 from contexteval.words import count_of, some_of
@@ -29,7 +28,7 @@ def run_side(store: Store, run: Run) -> Side:
             ids.update(store.browsing.ids_by_case(run.id))
         found: dict[str, list[JsonObject]] = {}
         for result in store.results.by_ids([it for name in names for it in ids.get(name, ())]):
-            found.setdefault(result.case.id, []).append(case_document(result))
+            found.setdefault(result.case.id, []).append(_document(result))
         return found
 
     statuses = store.results.statuses(run.id)
@@ -120,6 +119,18 @@ def print_since(changes: Changes) -> None:
         out(styled(f"  {word:<11}", colour), one_line(some_of(names)))
     if listed:
         out(f"See the answers with `contexteval diff {changes.before.run} {changes.after.run}`.")
+
+
+def _document(result: Result) -> JsonObject:
+    outcome, found = result.outcome, result.diagnosis
+    assert outcome is not None, "only cases that have run are compared"
+    return {
+        "question": result.case.question,
+        "status": outcome.status,
+        "answer": outcome.trace.answer,
+        "error": outcome.trace.failure and {"message": outcome.trace.failure.message},
+        "diagnosis": found and {"label": found.label},
+    }
 
 
 def _telling(repeats: list[JsonObject] | None, passed: bool) -> JsonObject:
