@@ -20,8 +20,8 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(DEV)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(DEV)/python -m pip install --quiet --editable . --group test --group lint
+	$(DEV)/python -m pip install --quiet uv
+	$(DEV)/uv pip install --quiet --python .venv --compile-bytecode -e . --group test --group lint
 	touch $@
 
 .venv-demo/installed: pyproject.toml

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from contexteval.cli.report import since_previous
+from contexteval.cli.since import since_previous
 from contexteval.dashboard.overview import measure
 from contexteval.dashboard.server import create_app
 from contexteval.dashboard.standalone import standalone

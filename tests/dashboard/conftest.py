@@ -50,7 +50,7 @@ def browser():
         missing("There is no browser. Install Chromium, or set CHROMIUM to its path.")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=binary)
 

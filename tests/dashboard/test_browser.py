@@ -38,7 +38,7 @@ def test_a_run_shows_where_cases_are_lost_and_each_loss_lists_its_cases(page, si
     for link, case in [("1 not retrieved", "warranty"), ("1 left out", "repairs")]:
         page.locator("#funnel").get_by_text(link).click()
         expect(listed(page)).to_have_text([case])
-    page.locator("#causes").get_by_text("irrelevant").click()
+    page.locator("#causes").get_by_role("link", name="irrelevant").click()
     expect(listed(page)).to_have_text(["returns"])
 
 
@@ -49,7 +49,7 @@ def test_a_case_marks_evidence_and_culprits_in_chunks_and_prompt(page, site):
     expect(page.locator(".calls .prompt mark.evidence")).to_contain_text("taken for 30 days")
     sent = "Returns are taken for 30 days.\nA rumour says 90 days.\nHow long are returns taken?"
     assert page.locator(".calls .message .text").first.text_content() == sent
-    assert {row[1] for row in cells(page, ".replays tbody tr")} == {"0 of 1", "1 of 1"}
+    assert {row[1] for row in cells(page, ".replays tbody tr")} == {"0 of 2", "2 of 2"}
 
     page.goto(f"{site}/runs/1/case?id=repairs")
     assert [row[:2] for row in cells(page, ".chunks tbody tr")] == [["1", "1"], ["2", "left out"]]

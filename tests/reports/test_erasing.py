@@ -10,7 +10,7 @@ from support.providers import Provider
 APP = """
 import contexteval, openai
 client = openai.OpenAI()
-SHARED = "sharedchunk is a passage that both runs retrieve, and it is long enough to be stored once."
+SHARED = "sharedchunk is a passage that both runs retrieve, and is long enough to be stored once."
 @contexteval.retriever
 def search(query, k=2):
     return [SHARED, f"{query[:4]}chunk " * 900, f"{query[:4]}deep " * 20][:k]
@@ -90,7 +90,7 @@ def test_an_experiment_goes_with_its_record_and_the_replies_it_kept(project, mod
     assert [it["run"] for it in project.cli("runs", "--json").json["runs"]] == [1]
 
     write_cases(project, "half")
-    project.cli("experiment", "top_k=1,3", *flags, "--max-calls", 3, status=2)
+    project.cli("experiment", "top_k=1,3", *flags, "--workers", 1, "--max-calls", 5, status=2)
     with open_store(project) as store:
         assert store.database.value("SELECT count(*) FROM shared_replies")
     project.cli("sets", "delete", "cases", "--yes", status=0)

@@ -74,7 +74,7 @@ def test_a_row_for_each_score_step_turn_and_tool_call(project):
     assert rows("score", "id", "check", "turn", "verdict") == [
         ("order", "tool_called", "", "passed"),
         ("order", "contains", "", "failed"),
-        ("order", "rubric", "", "pending"),
+        ("order", "rubric: It is polite", "", "pending"),
         ("chat", "contains", "2", "passed"),
     ]
     assert rows("step", "name", "parent", "output", "calls")[:2] == [

@@ -43,10 +43,12 @@ def answer(question):
 AGENT = """
 import base64, contexteval, io, openai, wave
 client = openai.OpenAI()
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+PNG += "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 def act(message):
     with contexteval.step("plan", role="planner"):
-        client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": "Plan"}])
+        messages = [{"role": "user", "content": "Plan"}]
+        client.chat.completions.create(model="gpt-4o-mini", messages=messages)
         with contexteval.step("fetch") as step:
             contexteval.record_tool_call("look_up", {"order": 1042}, "shipped on Monday")
             step.output = "found it"

@@ -4,7 +4,8 @@ import click
 
 from contexteval.cli.diff import side_of
 from contexteval.cli.files import OUTPUT, prepare_output, write_text
-from contexteval.commands.diff import compare, previous_run, require_shared
+from contexteval.cli.since import since_previous
+from contexteval.commands.diff import compare, require_shared
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.changes import Changes
@@ -50,12 +51,6 @@ def report_format(file: Path) -> str:
     if form := _FORMATS.get(file.suffix.lower()):
         return form
     raise UserError(f"A report's name must end with .html or .md, and {file} does not.")
-
-
-def since_previous(store: Store, run: Run) -> Changes | None:
-    if (previous := previous_run(store, run)) is None:
-        return None
-    return compare(run_side(store, previous), run_side(store, run))
 
 
 def write_report(

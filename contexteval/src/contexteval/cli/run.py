@@ -10,8 +10,9 @@ from contexteval.cli.consent import confirm_estimate
 from contexteval.cli.files import OUTPUT, prepare_output, write_text
 from contexteval.cli.output import print_run_json
 from contexteval.cli.progress import open_session
-from contexteval.cli.report import report_format, since_previous, write_report
+from contexteval.cli.report import report_format, write_report
 from contexteval.cli.show import print_run
+from contexteval.cli.since import since_previous
 from contexteval.commands.planning import RunPlan, plan_resume
 from contexteval.commands.run import FailedFast, begin_run, finish_run
 from contexteval.commands.settings import Overrides, remember_app
@@ -19,7 +20,7 @@ from contexteval.commands.targets import is_suite
 from contexteval.errors import LimitReached, UserError
 from contexteval.project import Project
 from contexteval.records.runs import Run
-from contexteval.report.changes import print_since, since_document
+from contexteval.report.changes import print_since
 from contexteval.report.junit import junit
 from contexteval.report.terminal import note
 from contexteval.spend import Budget
@@ -86,9 +87,9 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
 
 def _conclude(store: Store, run: Run, as_json: bool, report: Path | None, xml: Path | None) -> None:
     """Also for a run that stopped early, which is when CI most needs its files."""
-    changes = since_previous(store, run)
+    changes = since_previous(store, run) if report or not as_json else None
     if as_json:
-        print_run_json(store, run.id, changes=changes and since_document(changes))
+        print_run_json(store, run.id)
     else:
         print_run(store, run.id)
         if changes and changes.shared:

@@ -81,9 +81,11 @@ class CaseView:
         self.value = value_of(trace)
         self.tools = tool_uses(trace)
         self.files = [File.of(it) for it in trace.attachments]
-        self._depths = _depths(trace)
+        self._depths = _depths(trace.spans)
         self.conversation = list(self._conversation())
-        self.steps = [self._part(it) for it in trace.spans if it.kind in ("step", "agent")]
+        steps = [it for it in trace.spans if it.kind in ("step", "agent")]
+        nesting = _depths(steps)
+        self.steps = [self._part(it, nesting[it.seq]) for it in steps]
         events: list[Retrieval | ModelCall | Span] = [*trace.retrievals, *trace.calls, *trace.spans]
         self.timeline = [self._event(it) for it in sorted(events, key=lambda it: it.seq)]
         ends = (it.started_ms + (it.latency_ms or 0) for it in self.timeline)
@@ -103,9 +105,9 @@ class CaseView:
             else:
                 yield turn.message, None, None
 
-    def _part(self, span: Span) -> Part:
+    def _part(self, span: Span, depth: int = 0) -> Part:
         part = part_of(self.trace, span)
-        return Part(span, self._depths[span.seq], part.answer, _spend(part))
+        return Part(span, depth, part.answer, _spend(part))
 
     def _event(self, it: Retrieval | ModelCall | Span) -> Event:
         place = self._depths.get(it.parent, -1) + 1, it.started_ms
@@ -125,8 +127,8 @@ def _spend(trace: Trace) -> Spend:
     return sum(map(Spend.of, trace.calls), Spend())
 
 
-def _depths(trace: Trace) -> dict[int | None, int]:
+def _depths(spans: Sequence[Span]) -> dict[int | None, int]:
     depths: dict[int | None, int] = {}
-    for span in sorted(trace.spans, key=lambda it: it.seq):
+    for span in sorted(spans, key=lambda it: it.seq):
         depths[span.seq] = depths.get(span.parent, -1) + 1
     return depths

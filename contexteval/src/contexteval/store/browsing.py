@@ -51,7 +51,7 @@ class Browsing:
         self._db = database
 
     def matching(self, run_id: int, wanted: Filter) -> list[int]:
-        """The ids of the results that have run, with those that did not pass first."""
+        """The results that have run, those that did not pass first. Traffic: newest first."""
         conditions, values = ["run_id = ? AND status IS NOT NULL"], [str(run_id)]
         for name, condition in _CONDITIONS.items():
             if value := getattr(wanted, name):
@@ -67,6 +67,8 @@ class Browsing:
             *values,
         )
         ids = {status: json.loads(found) for status, found in rows}
+        if self._db.value("SELECT kind FROM runs WHERE id = ?", run_id) == "production":
+            return sorted((it for found in ids.values() for it in found), reverse=True)
         passed = ids.pop("passed", [])
         return sorted(it for found in ids.values() for it in found) + sorted(passed)
 

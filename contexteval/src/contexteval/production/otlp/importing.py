@@ -73,7 +73,7 @@ class _Tree:
         if len(spans) < 2:
             return set()
         asked = {it.id: read.messages_of(it.attributes, "input")[-1:] for it in spans}
-        echoes = set()
+        echoes = set[str]()
         for index, outer in enumerate(spans):
             kind = read.kind_of(outer)
             inner = [it for it in self._below(outer) if read.kind_of(it) == kind]
