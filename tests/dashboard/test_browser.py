@@ -1,5 +1,6 @@
 """The pages in headless Chromium, served by the real command."""
 
+import json
 import re
 from pathlib import Path
 from urllib.parse import urlencode
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
+from support import handoff
 from support.project import wait_until
 from support.showcase import CASES, MARKUP
 
@@ -109,6 +111,7 @@ def test_an_experiment_leads_to_the_changed_answers_and_chunks(page, site):
     [
         "/runs/1",
         f"/runs/1/case?{ODD}",
+        f"/runs/1/call?{ODD}",
         "/runs/1/case?id=crash",
         "/diff?a=1&b=2",
         f"/diff/case?a=1&b=2&{ODD}",
@@ -194,3 +197,27 @@ def test_the_report_works_alone_from_a_file(page, own):
     assert (requests, page.evaluate("window.ran")) == ([address], None)
     assert page.locator("main img, form[method]").count() == 0
     assert page.locator("a:not([href^='#'])[href]").count() == 0
+
+
+def test_a_handoff_shows_in_the_context_of_its_calls(page, project, serve):
+    handoff.run(project).write("kb/refunds.md", "Refunds reach the card within ten working days.")
+    project.write("kb/AGENTS.md", "You are the billing agent. Be brief.")
+    project.cli("sources", "kb", status=0)
+    page.goto(f"{serve(project)}/runs/1/case?id=refund")
+    assert [(row[0], *row[2:]) for row in cells(page, ".makeup tr")] == [
+        ("Call 1 triage", "400", ""),
+        ("Call 2 triage", "480", "+3"),
+        ("Call 3 billing", "410", "+2 −2 Δ1"),
+    ]
+    page.get_by_role("link", name="Call 2").click()
+    expect(page.locator("#left-out")).to_contain_text(re.compile("history.*budget", re.S))
+    page.keyboard.press("j")
+    expect(page.locator("#sections .changed mark.new")).to_have_text("billing")
+    expect(page.locator("#sections")).to_contain_text("[image/png, 3,000 bytes]")
+    expect(page.locator("#removed")).to_contain_text("transfer_to_billing")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="ContextPack JSON").click()
+    assert json.loads(Path(download.value.path()).read_text())["step_index"] == 2
+    page.get_by_role("link", name="Run 1").click()
+    page.locator("#sources").get_by_text("1 included").click()
+    expect(page.locator("tbody .mono.wrap")).to_have_text(["AGENTS.md"])

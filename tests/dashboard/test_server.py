@@ -75,7 +75,7 @@ def test_nothing_may_run_inline_and_an_artifact_is_only_downloaded(site):
         ("/runs/99", 404, "no run 99"),
         (f"/runs/{10**30}", 404, "no run"),
         ("/runs/1/case?id=nope", 404, "no case"),
-        ("/runs/1/case?id=returns&repeat=0", 404, "no repeat 0"),
+        ("/runs/1/case?id=returns&repeat=0", 404, "has 1 repeat"),
         ("/runs/1/artifact?name=../config.toml", 404, "no artifact"),
         ("/runs/1?page=99&status=odd", 200, "No case matches"),
         ("/runs/1?q=" + "x" * 501, 400, "at most 500"),

@@ -73,7 +73,7 @@ def test_rm_leaves_nothing_of_a_run_and_all_of_the_others(project, model):
         project.cli("rm", 1, "--yes", status=0)
         assert not holds(project, "gone")
         assert all(holds(project, "kept" + it) for it in ("verdict", "overruling", "draft"))
-    assert project.cli("show", 2, "--json").json == before
+    assert project.cli("show", 2, "--json").json == before | {"changes": None}
     again = project.run().json
     assert (again["run"], again["summary"]["passed"]) == (3, 1)
     project.cli("rm", 2, 3, "--yes", status=0)

@@ -39,7 +39,7 @@ def test_awkward_answers_stay_text_in_every_format(project, answering):
     assert cells["long"].endswith("[cut: 20,000 characters in all]")
 
     whole = json.loads((project.root / "run.json").read_bytes())
-    assert whole == project.cli("show", "--json").json
+    assert whole | {"changes": None} == project.cli("show", "--json").json
     lines = (project.root / "run.jsonl").read_text("utf-8").splitlines()
     assert [json.loads(it) for it in lines] == [{"run": 1} | it for it in whole["cases"]]
     assert {it["id"]: it["answer"] for it in whole["cases"]}.items() >= AWKWARD.items()

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from contexteval.chunking import Chunking
     from contexteval.errors import UserError
     from contexteval.production.api import flush, init, trace
+    from contexteval_worker.assembler import ContextAssembler
     from contexteval_worker.hooks.custom import retriever
     from contexteval_worker.spans import attach, record_tool_call, step
 
 __all__ = [
     "CaseResult",
     "Chunking",
+    "ContextAssembler",
     "RunResult",
     "UserError",
     "attach",
@@ -41,6 +43,7 @@ _HOMES = {
     "init": "contexteval.production.api",
     "trace": "contexteval.production.api",
     "Chunking": "contexteval.chunking",
+    "ContextAssembler": "contexteval_worker.assembler",
     "attach": "contexteval_worker.spans",
     "record_tool_call": "contexteval_worker.spans",
     "step": "contexteval_worker.spans",

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from contexteval_protocol.data_urls import DATA_URL, type_and_size
+
 
 def count_of(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -39,3 +41,15 @@ def ordinal(number: int) -> str:
 def some_of(names: Sequence[str], most: int = 5) -> str:
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def describe_file(media_type: str, size: int | None) -> str:
+    amount = "by reference" if size is None else count_of(size, "byte")
+    return f"[{media_type or 'text/plain'}, {amount}]"
+
+
+def without_data_urls(text: str) -> str:
+    """Each is named by its type and size."""
+    if "data:" not in text:
+        return text
+    return DATA_URL.sub(lambda found: describe_file(*type_and_size(found[0])), text)

@@ -17,6 +17,7 @@ from contexteval_protocol.trace import (
     ModelCall,
     ModelReply,
     Note,
+    Packing,
     Retrieval,
     Span,
 )
@@ -189,7 +190,10 @@ class Finished:
     halted: bool = False
 
 
-Event = Retrieval | ModelCall | ModelReply | Span | Attachment | Note | RawReply | StoreUse
+Part = Retrieval | ModelCall | Span | Packing | Attachment | Note
+"""What a trace is made of."""
+
+Event = Part | ModelReply | RawReply | StoreUse
 """A `Retrieval`, `ModelCall` or `Span` replaces an earlier one with the same `seq`."""
 
 Question = Retrieval | ModelCall | Throttled

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from contexteval_protocol.data_urls import type_and_size
+
 JsonObject = dict[str, Any]
 """String keys and JSON values only; `contexteval_protocol.codec.plain` makes one of anything."""
 
@@ -60,12 +62,25 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Media:
+    """An image, a sound or a file in a message."""
+
+    media_type: str
+    digest: str
+    size: int | None = None
+    """In bytes. None if the request only names it."""
+    url: str = ""
+    """The content as a `data:` URL, in the first call of a trace that sent it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: str
     """`system`, `developer`, `user`, `assistant` or `tool`, whatever the provider's format."""
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,10 +133,54 @@ class ModelCall:
     """None until the call ends: a hung case shows what it was waiting for."""
     parent: int | None = None
     """The `seq` of the span in which it began."""
+    sizes: tuple[int, ...] = ()
+    """Estimated tokens of each tool and then each message, kept when redaction hides the text."""
 
     @property
     def generates(self) -> bool:
         return self.api != "embeddings"
+
+
+SectionType = Literal[
+    "system_prompt",
+    "instruction",
+    "user_message",
+    "history",
+    "retrieval",
+    "memory",
+    "tool_definition",
+    "tool_result",
+]
+Rejection = Literal[
+    "budget", "relevance", "expiry", "duplicate", "policy", "missing_dependency", "manual"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class ContextItem:
+    """Text that an app offered to a `ContextAssembler`."""
+
+    id: str
+    text: str
+    tokens: int
+    type: SectionType = "retrieval"
+    source: str | None = None
+    score: float | None = None
+    reason: Rejection | None = None
+    """Why it was rejected. None if it was kept."""
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """How a `ContextAssembler` filled its budget."""
+
+    seq: int
+    budget: int
+    used: int
+    items: tuple[ContextItem, ...]
+    started_ms: float = 0.0
+    parent: int | None = None
 
 
 SpanKind = Literal["turn", "step", "tool", "agent"]
@@ -155,11 +214,11 @@ class Attachment:
 
     @property
     def media_type(self) -> str:
-        return self.url[len("data:") : self.url.rindex(";base64,")]
+        return type_and_size(self.url)[0]
 
     @property
     def size(self) -> int:
-        return len(self.url.rpartition(",")[2].rstrip("=")) * 3 // 4
+        return type_and_size(self.url)[1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +261,7 @@ class Trace:
     """In seconds since 1970. Only production traces have it."""
     redaction: str = "none"
     """`none`, `hash`, `truncate`, `drop_content`, or `custom:NAME` for the user's function."""
+    packings: tuple[Packing, ...] = ()
 
     @property
     def is_readable(self) -> bool:

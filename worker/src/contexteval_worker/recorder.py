@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from contexteval_protocol.messages import NO_CASE, Event, Plan, Question
-from contexteval_protocol.trace import ModelCall, Retrieval, Span
+from contexteval_protocol.trace import ModelCall, Packing, Retrieval, Span
 
 T = TypeVar("T")
 
@@ -99,6 +99,6 @@ class Recorder:
         self.closed = True
 
     def _placed(self, event: T) -> T:
-        if self._parents and isinstance(event, ModelCall | Retrieval | Span):
+        if self._parents and isinstance(event, ModelCall | Retrieval | Span | Packing):
             return replace(event, parent=self._parents.get(event.seq))
         return event

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from contexteval.api.calls import plan_for
 from contexteval.api.operations import Operator, operating
+from contexteval.commands.calls import repeats_of
 from contexteval.commands.diagnose import DiagnoseOptions, summarise_run
 from contexteval.commands.diff import compare, require_previous, require_shared
 from contexteval.commands.planning import Choice
@@ -123,9 +124,8 @@ class Tools:
             found = store.runs.get(run)
             if case is None:
                 return "\n".join(_summary(store, found, offset))
-            if not (results := store.results.of_case(found.id, case)):
-                raise UserError(f"Run {found.id} has no case {case!r}.")
-            return "\n".join([*_brief(results[0]), *_trace(results[0])])
+            result = repeats_of(store, found.id, case)[0]
+            return "\n".join([*_brief(result), *_trace(result)])
 
     async def diff(self, before: int | None = None, after: int | None = None) -> str:
         """List the cases that got worse and better between two runs. `after` defaults to the

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
-from contexteval.cases.files import files_under, read_bytes, read_text
+from contexteval.cases.files import decoded, files_under, read_bytes
 from contexteval.errors import UserError
 from contexteval.words import well_formed
 
@@ -65,7 +65,8 @@ def spread(items: Sequence[T]) -> list[T]:
 def _passages(file: Path, name: str, encoding: str | None) -> list[Passage]:
     suffix = file.suffix.lower()
     splitter = (MarkdownSplitter if suffix in _MARKDOWN else TextSplitter)(_PASSAGE_CHARACTERS)
-    pages = _pages(file) if suffix == ".pdf" else [(None, read_text(file, encoding))]
+    data = read_bytes(file)
+    pages = pdf_pages(file, data) if suffix == ".pdf" else [(None, decoded(file, data, encoding))]
     passages = [
         Passage(name, chunk, page)
         for page, text in pages
@@ -78,11 +79,10 @@ def _passages(file: Path, name: str, encoding: str | None) -> list[Passage]:
     return passages
 
 
-def _pages(file: Path) -> Iterator[tuple[int | None, str]]:
+def pdf_pages(file: Path, data: bytes) -> Iterator[tuple[int | None, str]]:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It logs each flaw that it repairs.
-    data = read_bytes(file)
     try:
         for number, page in enumerate(pypdf.PdfReader(io.BytesIO(data)).pages, 1):
             yield number, page.extract_text()

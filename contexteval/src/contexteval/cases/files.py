@@ -29,8 +29,11 @@ def too_large(path: Path) -> UserError:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    return decoded(path, read_bytes(path), encoding)
+
+
+def decoded(path: Path, data: bytes, encoding: str | None = None) -> str:
     """With `\\n` line ends and no byte-order mark."""
-    data = read_bytes(path)
     encoding = encoding or _encoding_of(data)
     if encoding is None:
         raise UserError(f"{path} is not a text file. If it is, name its encoding with --encoding.")

@@ -134,3 +134,8 @@ app_name = click.option("--app-name", metavar="NAME", help="The app's name in th
 repeat = click.option(
     "--repeat", type=click.IntRange(1, 1000), metavar="N", help="Run each case N times."
 )
+
+call = together(
+    click.option("--call", type=COUNT, metavar="N", help="The case's Nth model call."),
+    click.option("--repeat", type=COUNT, metavar="N", help="The case's Nth repeat."),
+)

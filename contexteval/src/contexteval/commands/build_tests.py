@@ -21,8 +21,8 @@ from contexteval.spend import Budget, Meter
 from contexteval.store import Store
 from contexteval.store.sets import CaseSet
 from contexteval.words import count_of
+from contexteval_protocol.tokens import estimate_tokens
 from contexteval_protocol.trace import JsonObject, Usage
-from contexteval_worker.hooks.models.replies import estimate_tokens
 
 _TRIES_PER_PASSAGE_NEEDED = 3
 """With a limit, discarded drafts are made up for from further passages, but not without end."""

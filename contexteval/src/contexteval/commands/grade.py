@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from contexteval.commands.calls import repeats_of
 from contexteval.commands.checking import JUDGED
 from contexteval.commands.grader import PENDING, Grader
 from contexteval.commands.judging import in_lanes
@@ -154,11 +155,7 @@ def overrule(
 
     Returns the repeats that gave that answer. After a withdrawal they need grading again.
     """
-    results = store.results.of_case(run.id, case_id)
-    if not results:
-        raise UserError(
-            f"Run {run.id} has no case {case_id!r}. `contexteval show {run.id} --all` lists them."
-        )
+    results = repeats_of(store, run.id, case_id)
     answers = {
         result.repeat + 1: result.outcome.trace.answer.strip()
         for result in results

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from contexteval.context.drift import Drift, drift
+from contexteval.context.sections import Layout, Layouts
 from contexteval.dashboard.chunks import Context
 from contexteval.diagnosis.prompts import answering_call
 from contexteval.records.diagnosis import Replay
@@ -12,6 +14,7 @@ from contexteval.records.runs import Result, Spend
 from contexteval.records.trajectory import part_of, tool_uses, turns_of, value_of
 from contexteval_protocol.trace import Attachment, Message, ModelCall, Retrieval, Span, Trace
 
+_SHORT_PROMPTS = 60_000
 _PLAYERS = {
     **{f"image/{it}": "image" for it in ("png", "jpeg", "gif", "webp", "avif", "bmp")},
     **{
@@ -32,7 +35,7 @@ class File:
 
     @staticmethod
     def of(attachment: Attachment) -> "File":
-        kind = attachment.media_type.partition(";")[0].lower()
+        kind = attachment.media_type
         player, data = _PLAYERS.get(kind), attachment.url.rpartition(",")[2]
         url = f"data:{kind if player else 'application/octet-stream'};base64,{data}"
         return File(attachment.name, kind, attachment.size, player, url)
@@ -66,6 +69,22 @@ class Part:
     spend: Spend
 
 
+@dataclass(frozen=True, slots=True)
+class CallLine:
+    layout: Layout
+    agent: str
+    """The agent or step that made the call."""
+    drift: Drift | None
+
+
+def overview_of(layouts: Layouts) -> list[CallLine]:
+    names = {it.seq: it.name for it in layouts.trace.spans if it.kind in ("agent", "step")}
+    return [
+        CallLine(it, names.get(it.call.parent or 0, ""), drift(before, it) if before else None)
+        for before, it in zip([None, *layouts.all], layouts.all, strict=False)
+    ]
+
+
 class CaseView:
     def __init__(self, result: Result, replays: Sequence[Replay]) -> None:
         self.result, self.case, self.diagnosis = result, result.case, result.diagnosis
@@ -77,6 +96,12 @@ class CaseView:
         self.searches = self.context.searches()
         self.deeper = self.context.deeper(replays)
         self.calls = [call for call in trace.calls if call.generates]
+        self.layouts = overview_of(Layouts(result.case.question, trace))
+        self.every_prompt = (
+            sum(len(message.text) for call in self.calls for message in call.messages)
+            <= _SHORT_PROMPTS
+        )
+        """Otherwise only the answering one is here, and each of the others has its own page."""
         self.spend = _spend(trace)
         self.value = value_of(trace)
         self.tools = tool_uses(trace)

@@ -52,6 +52,7 @@ class Overview(Totals):
         self.undiagnosed = max(0, self.tally.failed - self.labels.total())
         self.tags = store.browsing.tags(run.id)
         self.artifacts = store.artifacts.sizes(run.id)
+        self.sources = store.sources.counts(run.id)
         self.unmeasured = max(0, self.tally.finished - store.browsing.count_reaches(run.id))
         reaches = (
             Counter[tuple[Reach, bool]]()

@@ -9,6 +9,7 @@ import flask
 from flask import request
 from werkzeug import Response
 
+from contexteval.commands.calls import one_repeat, repeats_of
 from contexteval.commands.diff import previous_run
 from contexteval.commands.grade import finished_run, overrule, withdraw
 from contexteval.dashboard import charts
@@ -18,6 +19,7 @@ from contexteval.dashboard.rendering import Links, Page, T, render
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.cases import Grade
+from contexteval.records.runs import Result
 from contexteval.store import Store
 from contexteval.store.browsing import Filter
 
@@ -50,6 +52,12 @@ def close_store(_: BaseException | None) -> None:
         opened.database.close()
 
 
+def chosen_result(run_id: int) -> tuple[list[Result], Result]:
+    """The repeats of the case that the address names, and the one that it asks for."""
+    repeats = repeats_of(store(), store().runs.get(run_id).id, request.args.get("id", ""))
+    return repeats, one_repeat(repeats, request.args.get("repeat", 1, int))
+
+
 def show(template: str, **values: object) -> str:
     return render(template, project=project().root.name, version=flask.g.version, **values)
 
@@ -69,7 +77,7 @@ def runs() -> str:
 
 @pages.get("/runs/<int:run_id>")
 def run(run_id: int) -> str:
-    found, links = store().runs.get(run_id), _links(run_id)
+    found, links = store().runs.get(run_id), links_of(run_id)
     measure(store(), run_id, 0.03)
     overview = Overview(store(), found)
     page = page_of(store().browsing.matching(run_id, links.wanted))
@@ -93,21 +101,15 @@ def measure_more(run_id: int) -> tuple[str, int]:
 
 @pages.get("/runs/<int:run_id>/case")
 def case(run_id: int) -> str:
-    found, name = store().runs.get(run_id), request.args.get("id", "")
-    repeats = store().results.of_case(run_id, name)
-    number = request.args.get("repeat", 1, int)
-    if not 1 <= number <= len(repeats):
-        what = f"repeat {number} of case" if repeats else "case"
-        raise UserError(f"Run {run_id} has no {what} {name!r}.")
-    result = repeats[number - 1]
+    found, (repeats, result) = store().runs.get(run_id), chosen_result(run_id)
     view = CaseView(result, store().diagnoses.replays(result.id))
-    return show("case.html", run=found, view=view, repeats=repeats, links=_links(run_id))
+    return show("case.html", run=found, view=view, repeats=repeats, links=links_of(run_id))
 
 
 @pages.get("/runs/<int:run_id>/step")
 def step(run_id: int) -> Response:
     """To the case before or after one in the list, or from either end back to the list."""
-    links = _links(run_id)
+    links = links_of(run_id)
     ids = store().browsing.matching(store().runs.get(run_id).id, links.wanted)
     here, by = request.args.get("from", 0, int), request.args.get("by", 1, int)
     # An overruled case may have left the list. Its neighbours are then found by order.
@@ -131,7 +133,9 @@ def grade(run_id: int) -> Response:
             withdraw(project(), store(), found, name, repeat)
         case _:
             flask.abort(400, "The verdict must be passed, failed or clear.")
-    return flask.redirect(_links(run_id).under("/case", id=name, repeat=repeat > 1 and repeat), 303)
+    return flask.redirect(
+        links_of(run_id).under("/case", id=name, repeat=repeat > 1 and repeat), 303
+    )
 
 
 @pages.get("/runs/<int:run_id>/artifact")
@@ -159,7 +163,7 @@ def version() -> str:
     return " ".join(stamps)
 
 
-def _links(run_id: int) -> Links:
+def links_of(run_id: int) -> Links:
     fields = {name: request.args.get(name, "") for name in Filter.__dataclass_fields__}
     if len(fields["q"]) > _LONGEST_SEARCH:
         flask.abort(400, f"Search for at most {_LONGEST_SEARCH} characters.")

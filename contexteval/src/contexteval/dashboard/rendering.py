@@ -1,4 +1,7 @@
-"""The templates, and the words and links that they use. Everything in them is escaped."""
+"""The templates, and the words and links that they use.
+
+Everything in them is escaped. A `data:` URL shows as its type and size, but for `forceescape`.
+"""
 
 import functools
 import json
@@ -15,6 +18,7 @@ from contexteval import words
 from contexteval.experiments.knobs import label
 from contexteval.records.runs import Result
 from contexteval.report.changes import KINDS, describe_changes, describe_statuses, said
+from contexteval.report.context import describe_total
 from contexteval.report.diagnosis import MEANINGS
 from contexteval.report.experiments import describe_verdict
 from contexteval.report.runs import describe_spend
@@ -50,7 +54,11 @@ class Links:
         return Links(self.run).cases(**fields)
 
     def case(self, result: Result) -> str:
-        return self.under("/case", id=result.case.id, repeat=result.repeat and result.repeat + 1)
+        return self.call(result, 0, "/case")
+
+    def call(self, result: Result, number: int, path: str = "/call") -> str:
+        repeat = result.repeat and result.repeat + 1
+        return self.under(path, id=result.case.id, repeat=repeat, call=number)
 
     def step(self, result: Result, by: int) -> str:
         return self.under("/step", **{"from": result.id, "by": by})
@@ -80,10 +88,12 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        finalize=lambda it: words.without_data_urls(it) if type(it) is str else it,
     )
     made.filters.update(
         count_of=words.count_of,
         money=words.money,
+        file=words.describe_file,
         points=words.points,
         ordinal=words.ordinal,
         spend=describe_spend,
@@ -99,6 +109,7 @@ def environment() -> jinja2.Environment:
         statuses=describe_statuses,
         verdict=describe_verdict,
         said=said,
+        total=describe_total,
     )
     made.globals.update(meanings=MEANINGS, kinds_of_change=KINDS)
     return made

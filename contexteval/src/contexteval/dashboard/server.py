@@ -8,7 +8,7 @@ import flask
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, SecurityError
 
-from contexteval.dashboard import comparing
+from contexteval.dashboard import anatomy, comparing
 from contexteval.dashboard.pages import close_store, pages
 from contexteval.dashboard.rendering import POLICY, environment, render
 from contexteval.errors import UserError
@@ -37,6 +37,7 @@ def create_app(project: Project) -> flask.Flask:
     app.register_error_handler(UserError, _explain)
     app.register_blueprint(pages)
     app.register_blueprint(comparing.pages)
+    app.register_blueprint(anatomy.pages)
     for name in environment().list_templates():
         environment().get_template(name)
     return app

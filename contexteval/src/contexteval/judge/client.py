@@ -15,6 +15,7 @@ from contexteval.spend import Meter
 from contexteval.throttle import Throttle
 from contexteval.words import well_formed
 from contexteval_protocol.secrets import Secrets, secrets_in
+from contexteval_protocol.tokens import estimate_tokens
 from contexteval_protocol.trace import JsonObject, ModelReply, Usage
 from contexteval_worker.hooks.models import limits, replies
 
@@ -155,9 +156,7 @@ class Client:
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             reading, usage = replies.Reading(), None
         text = reading.text or body.decode(errors="replace")
-        guess = Usage(
-            replies.estimate_tokens(prompt), replies.estimate_tokens(reading.text), estimated=True
-        )
+        guess = Usage(estimate_tokens(prompt), estimate_tokens(reading.text), estimated=True)
         return ModelReply(
             0,
             self._secrets.mask(well_formed(text)),

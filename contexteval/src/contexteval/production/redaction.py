@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import msgpack
 
+from contexteval.context.tokens import with_sizes
 from contexteval.errors import UserError
 from contexteval.records.cases import Case
 from contexteval_protocol.codec import decode, fields_of
@@ -20,6 +21,8 @@ from contexteval_protocol.secrets import MASK, Secrets
 from contexteval_protocol.trace import (
     Attachment,
     Chunk,
+    ContextItem,
+    Media,
     Message,
     ModelCall,
     ModelReply,
@@ -37,6 +40,7 @@ _KEPT_CHARACTERS = 100
 STRUCTURE: dict[type, tuple[str, ...]] = {
     Case: ("id", "tags"),
     Chunk: ("id",),
+    ContextItem: ("id",),
     Stage: ("name",),
     ToolCall: ("id", "name"),
     Message: ("role", "tool_call_id"),
@@ -83,6 +87,8 @@ class Redactor:
         case, trace = _without(secrets, case, trace)
         if self._change is None:
             return case, trace
+        if self.policy in POLICIES:
+            trace = dataclasses.replace(trace, calls=tuple(map(with_sizes, trace.calls)))
         walk = _Walk(self._change)
         # An imported trace may have been made unreadable already, and must go on saying so.
         policy = self.policy if trace.is_readable else trace.redaction
@@ -107,9 +113,11 @@ class _Walk:
         self._done = {"": ""}
 
     def record(self, record: Any) -> Any:
+        if isinstance(record, Media):  # No function of text can clean a file.
+            return dataclasses.replace(record, digest=self._text(record.digest), url="")
         content = _content_of(record.__class__)
         changes = {name: self._field(getattr(record, name), free) for name, free in content}
-        if isinstance(record, Attachment):  # No function of text can clean a file.
+        if isinstance(record, Attachment):
             changes["url"] = "data:application/octet-stream;base64,"
         elif isinstance(record, ModelCall):  # The provider's own names, and settings.
             changes["params"] = {

@@ -10,18 +10,19 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
 from contexteval.production.reading import last_reply, question_of
-from contexteval.records.assembly import Assembly, Part
+from contexteval.records.assembly import Assembly
 from contexteval.records.cases import Case
-from contexteval_protocol.messages import NO_CASE, Event, Plan, Question
+from contexteval_protocol.messages import NO_CASE, Event, Part, Plan, Question
 from contexteval_protocol.trace import (
     Attachment,
     Failure,
     ModelCall,
     ModelReply,
     Note,
+    Packing,
     Retrieval,
     Span,
     Trace,
@@ -33,7 +34,6 @@ from contexteval_worker.recorder import Recorder
 _MOST_HELD = 64
 _ABANDONED_S = 600.0
 _PLAN = Plan()
-_PARTS = get_args(Part)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,7 @@ class Request(_OwnSink):
                 self._parts.add(replace(call, reply=event), len(event.text))
                 del self._open[event.seq]
                 self._finish_if_ready()
-        elif isinstance(event, _PARTS):
+        elif isinstance(event, Part):
             if isinstance(event, ModelCall):
                 self._open[event.seq] = event
             self._parts.add(event, _size_of(event))
@@ -154,13 +154,13 @@ class Strand(_OwnSink):
         self._counter, self._began = _seqs, 0.0
         self.unit = weakref.ref(unit)
         self._lender = lender
-        self._held: dict[object, Retrieval | ModelCall | Note] = {}
+        self._held: dict[object, Retrieval | ModelCall | Packing | Note] = {}
         self._open: dict[int, tuple[ModelCall, list[Any]]] = {}
 
     def send(self, job: int, event: Event) -> None:
         if isinstance(event, ModelCall) and event.generates:
             self._open[event.seq] = event, self._take(event)
-        elif isinstance(event, Retrieval | ModelCall):
+        elif isinstance(event, Retrieval | ModelCall | Packing):
             self._hold(event.seq, event)
         elif isinstance(event, Note):
             self._hold(event, event)
@@ -177,7 +177,7 @@ class Strand(_OwnSink):
             for key, event in list(self._held.items()):
                 self._lender._hold(key, event)
 
-    def _hold(self, key: object, event: Retrieval | ModelCall | Note) -> None:
+    def _hold(self, key: object, event: Retrieval | ModelCall | Packing | Note) -> None:
         self._held[key] = event
         if len(self._held) > _MOST_HELD:
             for oldest in list(self._held)[:-_MOST_HELD]:
@@ -290,13 +290,17 @@ def _under(trace: Trace, root: Span) -> Trace:
         trace,
         retrievals=placed(trace.retrievals),
         calls=placed(trace.calls),
+        packings=placed(trace.packings),
         spans=(replace(root, latency_ms=trace.latency_ms, error=error), *placed(trace.spans)),
     )
 
 
 def _size_of(event: object) -> int:
     if isinstance(event, ModelCall):
-        return 500 * (1 + len(event.tools)) + sum([len(it.text) for it in event.messages])
+        media = sum([len(file.url) for it in event.messages for file in it.media])
+        return 500 * (1 + len(event.tools)) + sum([len(it.text) for it in event.messages]) + media
+    if isinstance(event, Packing):
+        return sum([200 + len(it.text) for it in event.items])
     if isinstance(event, Retrieval):
         return sum([200 + len(it.text or "") for stage in event.stages for it in stage.chunks])
     if isinstance(event, Span):

@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from contexteval_protocol.trace import Attachment, Failure, ModelCall, Note, Retrieval, Span, Trace
+from contexteval_protocol.messages import Part
+from contexteval_protocol.trace import (
+    Attachment,
+    Failure,
+    ModelCall,
+    Note,
+    Packing,
+    Retrieval,
+    Span,
+    Trace,
+)
 
 LARGEST_TRACE = 64 * 2**20
-
-Part = Retrieval | ModelCall | Span | Attachment | Note
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -15,6 +23,7 @@ class Assembly:
     calls: dict[int, ModelCall] = field(default_factory=dict)
     spans: dict[int, Span] = field(default_factory=dict)
     attachments: list[Attachment] = field(default_factory=list)
+    packings: list[Packing] = field(default_factory=list)
     notes: dict[Note, None] = field(default_factory=dict)
     size: int = 0
 
@@ -28,6 +37,8 @@ class Assembly:
             self.calls[event.seq] = event
         elif isinstance(event, Span):
             self.spans[event.seq] = event
+        elif isinstance(event, Packing):
+            self.packings.append(event)
         elif isinstance(event, Attachment):
             self.attachments.append(event)
         else:
@@ -54,4 +65,5 @@ class Assembly:
             tuple(self.spans[seq] for seq in sorted(self.spans)),
             tuple(self.attachments),
             began_at=began_at,
+            packings=tuple(self.packings),
         )

@@ -1,15 +1,19 @@
 """One case in the terminal, in full: what was retrieved, sent and answered."""
 
+import itertools
 import textwrap
 
+from contexteval.context.sections import Layouts
+from contexteval.context.tokens import calls_text
 from contexteval.records.cases import CheckResult
 from contexteval.records.runs import Result, Spend
 from contexteval.records.trajectory import delegator_of, part_of, turns_of
+from contexteval.report.context import context_lines, describe_total
 from contexteval.report.document import to_json
 from contexteval.report.runs import describe_spend
 from contexteval.report.terminal import one_line, out, status, styled
-from contexteval.words import duration, money
-from contexteval_protocol.trace import Failure, ModelCall, Retrieval, Span, Trace
+from contexteval.words import count_of, describe_file, duration, money, without_data_urls
+from contexteval_protocol.trace import Failure, Message, ModelCall, Retrieval, Span, Trace
 
 
 def print_case(result: Result) -> None:
@@ -20,7 +24,7 @@ def print_case(result: Result) -> None:
     _section("Evidence", "\n".join(case.evidence))
     if outcome is None:
         return
-    print_trace(outcome.trace)
+    print_trace(case.question, outcome.trace)
     if grade := outcome.grade:
         _section(f"Grade ({grade.by})", f"{grade.verdict}: {grade.reason}")
         _section("Checks", "\n".join(map(_describe_check, grade.checks)))
@@ -35,13 +39,21 @@ def print_case(result: Result) -> None:
         _section(f"Label: {found.label} {found.cause or ''}".strip(), "\n".join(lines))
 
 
-def print_trace(trace: Trace) -> None:
+def print_trace(question: str, trace: Trace) -> None:
+    layouts = Layouts(question, trace)
+    by_seq, printed = {it.call.seq: it for it in layouts.all}, set[Message]()
     events: list[Retrieval | ModelCall | Span] = [*trace.retrievals, *trace.calls, *trace.spans]
     for event in sorted(events, key=lambda it: it.seq):
         if isinstance(event, Span):
             _print_span(trace, event)
+        elif isinstance(event, Retrieval):
+            _print_retrieval(event)
+        elif layout := by_seq.get(event.seq):
+            _print_call(event, f"Call {layout.number}" if len(by_seq) > 1 else "Call", printed)
+            lines = context_lines(layouts, layout)
+            _section(f"Its context: {describe_total(layout)}", "\n".join(lines))
         else:
-            _print_retrieval(event) if isinstance(event, Retrieval) else _print_call(event)
+            _print_call(event, "Call", printed)
     files = (f"{it.name} ({it.media_type}, {it.size:,} bytes)" for it in trace.attachments)
     _section("Attachments", "\n".join(files))
     _section(f"Answer, after {duration(trace.latency_ms / 1000)}", trace.answer)
@@ -53,7 +65,12 @@ def print_trace(trace: Trace) -> None:
 
 def _section(heading: str, text: str | None) -> None:
     if text:
-        out("\n", styled(heading, bold=True), "\n", textwrap.indent(text.rstrip(), "  "))
+        out(
+            "\n",
+            styled(heading, bold=True),
+            "\n",
+            textwrap.indent(without_data_urls(text).rstrip(), "  "),
+        )
 
 
 def _describe_check(check: CheckResult) -> str:
@@ -86,9 +103,15 @@ def _print_retrieval(retrieval: Retrieval) -> None:
     _section("Retrieval", "\n".join(lines))
 
 
-def _print_call(call: ModelCall) -> None:
-    reply, facts = call.reply, [f"Call to {call.model}"]
-    lines = [f"[{message.role}] {message.text}" for message in call.messages]
+def _print_call(call: ModelCall, name: str, printed: set[Message]) -> None:
+    """An agent repeats its history in each call. That is printed once."""
+    reply, facts, lines = call.reply, [f"{name} to {call.model}"], []
+    for known, group in itertools.groupby(call.messages, printed.__contains__):
+        if known:
+            lines.append(f"({count_of(len(list(group)), 'message')} as above)")
+        else:
+            lines += map(_describe_message, group)
+    printed.update(call.messages)
     if reply is None:
         lines.append("(no reply)")
     else:
@@ -100,6 +123,11 @@ def _print_call(call: ModelCall) -> None:
         lines += [f"[reply] {reply.text}"] if reply.text else []
         lines += [f"[tool call] {tool.name} {tool.arguments}" for tool in reply.tool_calls]
     _section(", ".join(facts), "\n".join(lines) or call.api)
+
+
+def _describe_message(message: Message) -> str:
+    files = (describe_file(it.media_type, it.size) for it in message.media)
+    return " ".join(filter(None, [f"[{message.role}]", message.text, calls_text(message), *files]))
 
 
 def _print_failure(failure: Failure) -> None:

@@ -12,7 +12,7 @@ def print_check(check: Check) -> None:
     out(styled("App", bold=True), f"       {check.app}")
     out(styled("Question", bold=True), f"  {check.question}")
     out(styled("Hooked", bold=True), f"    {', '.join(check.hooked) or 'nothing'}")
-    print_trace(check.trace)
+    print_trace(check.question, check.trace)
     if check.findings:
         out()
     for finding in check.findings:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from contexteval.words import without_data_urls
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {
     "passed": "green",
@@ -14,6 +16,9 @@ _COLOURS = {
     "crashed": "magenta",
     "timed_out": "magenta",
     "ungraded": "yellow",
+    "included": "green",
+    "considered": "yellow",
+    "stale": "red",
     "stopped": "yellow",
     "interrupted": "yellow",
 }
@@ -44,7 +49,7 @@ def status(name: str, width: int = 0) -> Styled:
 def one_line(text: str, longest: int | None = None) -> str:
     """By default, as long as fits the terminal after a short label."""
     longest = longest or max(60, shutil.get_terminal_size((120, 24)).columns - 14)
-    line = " ".join(text[: longest * 8].split())
+    line = " ".join(without_data_urls(text)[: longest * 8].split())
     return line if len(line) <= longest else line[: longest - 1] + "…"
 
 

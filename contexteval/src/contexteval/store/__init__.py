@@ -12,6 +12,7 @@ from contexteval.store.experiments import Experiments
 from contexteval.store.results import Results
 from contexteval.store.runs import Runs
 from contexteval.store.sets import Sets
+from contexteval.store.sources import Sources
 from contexteval.store.verdicts import Verdicts
 
 
@@ -26,6 +27,7 @@ class Store:
         self.browsing = Browsing(self.database)
         self.diagnoses = Diagnoses(self.database)
         self.experiments = Experiments(self.database)
+        self.sources = Sources(self.database)
         self.verdicts = Verdicts(self.database)
 
     def __enter__(self) -> Self:

@@ -50,6 +50,13 @@ CREATE TABLE artifacts (
     PRIMARY KEY (run_id, name)
 );
 
+CREATE TABLE sources (
+    run_id INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    status TEXT NOT NULL,
+    data TEXT NOT NULL
+);
+CREATE INDEX sources_by_run ON sources (run_id, status);
+
 -- A row for each case and repeat, made with the run. Its status is NULL until it has run.
 CREATE TABLE results (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

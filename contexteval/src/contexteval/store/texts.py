@@ -7,28 +7,30 @@ and tool definitions are one id each, of their JSON. The row also lists every id
 
 import hashlib
 import json
-import re
 import secrets
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from contexteval.errors import UserError
 from contexteval.store.database import MOST_ROWS, Database, dump, insert_all
 from contexteval_protocol.codec import fields_of
+from contexteval_protocol.data_urls import DATA_URL
 from contexteval_protocol.trace import (
     Attachment,
     Chunk,
+    ContextItem,
     Failure,
+    Media,
     Message,
     ModelCall,
     ModelReply,
     Span,
+    ToolCall,
 )
 
 _LONG = 80
 _INDEX = 9
-_DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[A-Za-z0-9+/=]{80,})")
 _TEXT = {
     Chunk: "text",
     Message: "text",
@@ -36,6 +38,9 @@ _TEXT = {
     Failure: "stack",
     Span: "output",
     Attachment: "url",
+    Media: "url",
+    ToolCall: "arguments",
+    ContextItem: "text",
 }
 _JSON = {Chunk: "metadata", ModelCall: "tools"}
 
@@ -95,9 +100,12 @@ def unpack(database: Database, trace: dict[str, Any], ids: str) -> None:
     texts = dict(database.rows(sql, ids))
     if len(texts) <= ids.count(","):
         raise UserError("Another command erased this run while it was being read.")
+    joined: dict[tuple[str | int, ...], str] = {}  # Each call of an agent repeats its history.
     for kind, fields in _holders(trace):
         if isinstance(pieces := fields.get(_TEXT.get(kind)), list):
-            fields[_TEXT[kind]] = "".join([texts[it] if type(it) is int else it for it in pieces])
+            if (key := tuple(pieces)) not in joined:
+                joined[key] = "".join([texts[it] if type(it) is int else it for it in pieces])
+            fields[_TEXT[kind]] = joined[key]
         if isinstance(text_id := fields.get(_JSON.get(kind)), int):
             fields[_JSON[kind]] = json.loads(texts[text_id])
 
@@ -116,8 +124,14 @@ def _holders(trace: dict[str, Any]) -> Iterator[tuple[type, dict[Any, Any]]]:
             yield from ((Chunk, chunk) for chunk in stage["chunks"])
     for call in trace.get("calls", ()):
         yield ModelCall, call
-        yield from ((Message, message) for message in call.get("messages", ()))
         yield ModelReply, call.get("reply", {})
+        yield from ((ToolCall, it) for it in call.get("reply", {}).get("tool_calls", ()))
+        for message in call.get("messages", ()):
+            yield Message, message
+            yield from ((ToolCall, it) for it in message.get("tool_calls", ()))
+            yield from ((Media, it) for it in message.get("media", ()))
+    for packing in trace.get("packings", ()):
+        yield from ((ContextItem, item) for item in packing["items"])
     yield from ((Span, span) for span in trace.get("spans", ()))
     yield from ((Attachment, file) for file in trace.get("attachments", ()))
     yield Failure, trace.get("failure", {})
@@ -134,18 +148,21 @@ class _Packer:
     def fields(self, record: object) -> dict[str, Any]:
         fields, kind = fields_of(record), type(record)
         if (name := _TEXT.get(kind)) and len(text := fields.get(name) or "") >= _LONG:
-            fields[name] = self._cut(text) if kind is Message else [self._id(text)]
             if kind is Chunk:
                 self._chunks[text] = None
+            fields[name] = self._cut(text) if kind is Message else self._pieces([text])
         if (name := _JSON.get(kind)) in fields and len(text := dump(fields[name])) >= _LONG:
             fields[name] = self._id(text)
         return fields
 
     def _cut(self, prompt: str) -> Pieces:
         if prompt not in self._prompts:
-            parts = (part for it in self._at_chunks(prompt) for part in self._at_urls(it))
-            self._prompts[prompt] = [self._id(it) if len(it) >= _LONG else it for it in parts if it]
+            self._prompts[prompt] = self._pieces(self._at_chunks(prompt))
         return self._prompts[prompt]
+
+    def _pieces(self, texts: Iterable[str]) -> Pieces:
+        parts = (part for it in texts for part in (DATA_URL.split(it) if "data:" in it else [it]))
+        return [self._id(it) if len(it) >= _LONG else it for it in parts if it]
 
     def _at_chunks(self, prompt: str) -> Iterator[str]:
         spans, end = [], 0
@@ -159,9 +176,6 @@ class _Packer:
                 yield from (prompt[done:start], chunk)
                 done = end
         yield prompt[done:]
-
-    def _at_urls(self, text: str) -> list[str]:
-        return [text] if text in self._chunks else _DATA_URL.split(text)
 
     def _id(self, text: str) -> int:
         self.ids[text] = found = self._id_of(text)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from contexteval.records.assembly import Assembly, Part
+from contexteval.records.assembly import Assembly
 from contexteval.records.interventions import Intervention
-from contexteval_protocol.messages import Script
+from contexteval_protocol.messages import Part, Script
 from contexteval_protocol.trace import Failure, Span, Trace
 
 

@@ -26,6 +26,7 @@ from contexteval_protocol.messages import (
     Envelope,
     Finished,
     Load,
+    Part,
     Question,
     RawReply,
     Ready,
@@ -37,13 +38,10 @@ from contexteval_protocol.messages import (
 from contexteval_protocol.secrets import Secrets
 from contexteval_protocol.stacks import STACK_FILE
 from contexteval_protocol.trace import (
-    Attachment,
     Failure,
     ModelCall,
     ModelReply,
-    Note,
     Retrieval,
-    Span,
     Trace,
 )
 
@@ -175,7 +173,7 @@ class Worker:
             if isinstance(body, Ready) and self.state == "starting":
                 self.state, self._imported = "ready", True
             self._owner.on_news(self, body)
-        elif isinstance(body, Retrieval | ModelCall | Span | Attachment | Note):
+        elif isinstance(body, Part):
             if isinstance(body, ModelCall):
                 self._open_calls[envelope.job, body.seq] = body
             if attempt:

@@ -13,10 +13,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from contexteval_protocol.messages import Directive, RawReply, Throttled
+from contexteval_protocol.tokens import estimate_tokens
 from contexteval_protocol.trace import ModelCall, ModelReply, Note, Usage
 from contexteval_worker import ownership
 from contexteval_worker.hooks import runtime
 from contexteval_worker.hooks.models import limits, prompts, replies
+from contexteval_worker.hooks.models.media import kept_once
 from contexteval_worker.hooks.models.prompts import Body
 from contexteval_worker.hooks.runtime import Guard, Mode
 
@@ -185,7 +187,7 @@ class Exchange:
             provider=self._provider,
             api=self._api,
             model=str(body.get("model") or _model_in(self._url)),
-            messages=prompts.messages_of(self._api, body),
+            messages=kept_once(self.recorder, self._seq, prompts.messages_of(self._api, body)),
             tools=prompts.tools_of(body),
             params=prompts.params_of(self._api, body),
             host=_host_of(self._url),
@@ -241,7 +243,7 @@ class Exchange:
         usage = replies.usage_of(self._api, reading.counts)
         if usage and (reading.complete or reading.stop_reason):
             return usage
-        made = replies.estimate_tokens([reading.text, *(c.arguments for c in reading.tool_calls)])
+        made = estimate_tokens([reading.text, *(c.arguments for c in reading.tool_calls)])
         if usage:  # Anthropic counts the input first, and the output only at the end.
             return replace(usage, output_tokens=max(made, usage.output_tokens), estimated=True)
         given = [
@@ -249,7 +251,7 @@ class Exchange:
             [[m.text, *(c.arguments for c in m.tool_calls)] for m in call.messages],
             json.dumps(call.tools, ensure_ascii=False) if call.tools else None,
         ]
-        return Usage(replies.estimate_tokens(given), made, estimated=True)
+        return Usage(estimate_tokens(given), made, estimated=True)
 
 
 @functools.lru_cache(maxsize=64)

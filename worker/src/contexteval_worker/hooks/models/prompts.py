@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from contexteval_protocol.codec import plain
-from contexteval_protocol.trace import JsonObject, Message, ToolCall
+from contexteval_protocol.trace import JsonObject, Media, Message, ToolCall
+from contexteval_worker.hooks.models.media import media_in
 
 Body = Mapping[str, Any]
 Path = tuple[str | int, ...]
@@ -34,6 +35,11 @@ class _Entry:
     parts: Sequence[_Part]
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    content: Any = None
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        return () if type(self.content) is str else media_in(self.content)
 
     @property
     def text(self) -> str:
@@ -44,7 +50,10 @@ class _Entry:
 
 def messages_of(api: str, body: Body) -> tuple[Message, ...]:
     return tuple(
-        [Message(it.role, it.text, it.tool_calls, it.tool_call_id) for it in _entries(api, body)]
+        [
+            Message(it.role, it.text, it.tool_calls, it.tool_call_id, it.media)
+            for it in _entries(api, body)
+        ]
     )
 
 
@@ -139,19 +148,21 @@ def _entries(api: str, body: Body) -> Iterator[_Entry]:
 
 
 def _chat(message: Body, path: Path) -> Iterator[_Entry]:
-    role = str(message.get("role"))
-    parts = _parts(message.get("content"), (*path, "content"))
+    role, content = str(message.get("role")), message.get("content")
+    parts = _parts(content, (*path, "content"))
     role = "tool" if role == "function" else role
-    yield _Entry(role, parts, chat_tool_calls(message), _id(message, "tool_call_id"))
+    yield _Entry(role, parts, chat_tool_calls(message), _id(message, "tool_call_id"), content)
 
 
 def _response_item(item: Body, path: Path) -> Iterator[_Entry]:
     if "role" in item:
-        yield _Entry(str(item["role"]), _parts(item.get("content"), (*path, "content")))
+        content = item.get("content")
+        yield _Entry(str(item["role"]), _parts(content, (*path, "content")), content=content)
     elif call := item_tool_call(item):
         yield _Entry("assistant", (), (call,))
     elif "output" in item:
-        yield _Entry("tool", _parts(item["output"], (*path, "output")), (), _id(item, "call_id"))
+        parts = _parts(item["output"], (*path, "output"))
+        yield _Entry("tool", parts, (), _id(item, "call_id"), item["output"])
 
 
 def _anthropic(message: Body, path: Path) -> Iterator[_Entry]:
@@ -166,13 +177,13 @@ def _anthropic(message: Body, path: Path) -> Iterator[_Entry]:
         if str(block.get("type")).endswith("tool_result"):
             results += 1
             found = _parts(block.get("content"), (*path, index, "content"))
-            yield _Entry("tool", found, (), _id(block, "tool_use_id"))
+            yield _Entry("tool", found, (), _id(block, "tool_use_id"), block.get("content"))
         elif call := item_tool_call(block):
             calls.append(call)
         else:
             parts += _block(block, (*path, index))
-    if parts or calls or not results:
-        yield _Entry(role, parts, tuple(calls))
+    if parts or calls or not results or media_in(content):
+        yield _Entry(role, parts, tuple(calls), content=content)
 
 
 def _parts(content: Any, path: Path) -> list[_Part]:

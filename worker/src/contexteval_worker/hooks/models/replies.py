@@ -94,17 +94,6 @@ def usage_of(api: str, counts: dict[str, Any]) -> Usage | None:
     return Usage(inputs, outputs, cached, written, reasoning)
 
 
-def estimate_tokens(content: object) -> int:
-    """Four bytes of UTF-8 to a token, which also suits scripts without spaces."""
-    if isinstance(content, str):
-        return -(-len(content.encode(errors="replace")) // 4)
-    if isinstance(content, dict):
-        content = list(content.values())
-    if isinstance(content, list | tuple):
-        return sum(map(estimate_tokens, content))
-    return int(isinstance(content, int))  # Already a token.
-
-
 def _events(body: bytes) -> Iterable[tuple[int, dict[str, Any]]]:
     """Each with the offset of its end."""
     binary = body.startswith(b"\0")  # Bedrock's frames open with their length.

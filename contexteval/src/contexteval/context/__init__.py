@@ -1,0 +1,1 @@
+"""How each model call's context was put together, read from its trace."""

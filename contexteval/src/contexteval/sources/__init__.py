@@ -1,0 +1,1 @@
+"""The documents and instruction files in a folder, and what a run did with each."""

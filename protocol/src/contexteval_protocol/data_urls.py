@@ -1,0 +1,17 @@
+"""Files that stand in text as `data:` URLs."""
+
+import re
+
+DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100},[A-Za-z0-9+/=%_~.-]{79,}[A-Za-z0-9+/=])")
+"""Those long enough to be worth storing once, and hiding from a reader."""
+
+
+def type_and_size(url: str) -> tuple[str, int]:
+    """The size is that of the file, in bytes."""
+    start = url.find(",") + 1
+    head = url[len("data:") : start - 1]
+    if head.endswith(";base64"):
+        size = (len(url) - start - url[-2:].count("=")) * 3 // 4
+    else:
+        size = len(url) - start - 2 * url.count("%", start)
+    return head.partition(";")[0].lower()[:100], size
