@@ -59,7 +59,8 @@ def agent_trace(calls, fresh):
 
 
 def store_run(store, traces):
-    cases = [Case(name, "What is known?", ("it",)) for name in traces]
+    facts = {name: it.retrievals[-1].chunks[0].text.split("\n")[2] for name, it in traces.items()}
+    cases = [Case(name, "What is known?", (it.split()[5],), (it,)) for name, it in facts.items()]
     rows = store.runs.select(Selection(store.sets.save("cases", "cases.jsonl", cases).id))
     run = store.runs.create(RunSettings(App("app:answer")), "cases", rows, None)
     for result in store.results.unfinished(run.id):
@@ -110,7 +111,9 @@ def sources(project, store, count):
     traces = {}
     for at in range(1000):
         some = chance.sample(files, 5)
-        chunks = tuple(t.Chunk(f"{it.name}#1", it.read_text()[500:1300]) for it in some)
+        chunks = tuple(
+            t.Chunk(f"{it.name}#1" if at % 2 else None, it.read_text()[500:1300]) for it in some
+        )
         prompt = t.Message("user", "\n".join([*(it.text for it in chunks), "What is known?"]))
         search = t.Retrieval(1, "query", (t.Stage("index", "store", chunks),))
         call = t.ModelCall(2, "openai", "chat", "m", (prompt,))

@@ -1,6 +1,7 @@
 """Cut each message into pieces that join to exactly its text."""
 
 import bisect
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -72,19 +73,26 @@ class Cutter:
 
     def __init__(self, trace: Trace) -> None:
         self.materials = materials_of(trace) if trace.is_readable else {}
-        self._finder = Finder(list(self.materials.values()))
+        self._all = sorted(self.materials.values(), key=lambda it: it.seq)
+        self._shortest = min(map(len, self.materials), default=0)
         self._allowance = _CLOSE_READING // max(1, sum(it.generates for it in trace.calls))
         self._cuts: dict[str, Cut] = {}
+        self._at_hand = 0
+        """How many of the materials were there for the last call."""
 
     def cut(self, call: ModelCall, question: str) -> list[Cut]:
-        fresh: list[Cut] = []
-        for message in call.messages:
-            if message.text not in self._cuts:
-                fresh.append(self._verbatim(message, call.seq, question))
-                self._cuts[message.text] = fresh[-1]
+        older = self._at_hand
+        self._at_hand = bisect.bisect(self._all, call.seq, key=lambda it: it.seq)
+        newest = Finder(self._all[older : self._at_hand])
+        texts = dict.fromkeys(it.text for it in call.messages if it.text not in self._cuts)
+        fresh = [self._cuts.setdefault(it, Cut(it)) for it in texts]
+        for cut in fresh:
+            _mark_copies(cut, newest, [(0, len(cut.text))], call.seq, question)
+            if older and (gaps := [(a, b) for a, b in cut.gaps() if b - a >= self._shortest]):
+                _mark_copies(cut, self._everything, gaps, call.seq, question)
         cuts = [self._cuts[it.text] for it in call.messages]
         held = set[Material]().union(*(it.holds for it in cuts))
-        absent = [it for it in self.materials.values() if it.seq < call.seq and it not in held]
+        absent = [it for it in self._all[: self._at_hand] if it not in held]
         self._read_closely(call, fresh, absent, question)
         for cut in fresh:
             _mark_tags(cut)
@@ -93,15 +101,9 @@ class Cutter:
             _mark_question(self._cuts[asking.text], question)
         return cuts
 
-    def _verbatim(self, message: Message, seq: int, question: str) -> Cut:
-        cut, asked = Cut(message.text), message.text.rfind(question) if question else -1
-        found = sorted(self._finder.find(cut.text), key=lambda it: (it[0] - it[1], it[0]))
-        for start, end, it in found:
-            in_question = 0 <= asked <= start and end <= asked + len(question)
-            if it.seq < seq and not (in_question and end - start < _SHORT):
-                cut.holds.add(it)
-                cut.claim(Piece(start, end, it.type, it))
-        return cut
+    @functools.cached_property
+    def _everything(self) -> Finder:
+        return Finder(self._all)
 
     def _read_closely(
         self, call: ModelCall, cuts: Sequence[Cut], absent: list[Material], question: str
@@ -113,7 +115,7 @@ class Cutter:
         room = self._allowance - sum(b - a for _, a, b in gaps)
         absent.sort(key=lambda it: -it.seq)
         sizes = itertools.accumulate(len(it.text) for it in absent)
-        tried = [it for it, size in zip(absent, sizes, strict=True) if size <= room]
+        tried = absent[: sum(1 for _ in itertools.takewhile(room.__ge__, sizes))]
         for cut, _, _ in gaps:
             cut.thorough = len(tried) == len(absent)
         if not tried:
@@ -128,8 +130,20 @@ class Cutter:
             )
 
 
+def _mark_copies(
+    cut: Cut, finder: Finder, within: list[tuple[int, int]], seq: int, question: str
+) -> None:
+    found = [(a + i, a + j, it) for a, b in within for i, j, it in finder.find(cut.text[a:b])]
+    asked = cut.text.rfind(question) if question and found else -1
+    for start, end, it in sorted(found, key=lambda it: (it[0] - it[1], it[0])):
+        in_question = 0 <= asked <= start and end <= asked + len(question)
+        if it.seq < seq and not (in_question and end - start < _SHORT):
+            cut.holds.add(it)
+            cut.claim(Piece(start, end, it.type, it))
+
+
 def _mark_tags(cut: Cut) -> None:
-    for opening in _TAG.finditer(cut.text):
+    for opening in _TAG.finditer(cut.text) if "<" in cut.text else ():
         if (end := cut.text.find(closing := f"</{opening[1]}>", opening.end())) >= 0:
             kind: SectionType = "memory" if opening[1].startswith("m") else "instruction"
             start, end = opening.start(), end + len(closing)

@@ -1,16 +1,19 @@
 """Find the texts that a trace retrieved or assembled in its prompts, in linear time."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from json.encoder import encode_basestring, encode_basestring_ascii
 
-from ahocorasick_rs import AhoCorasick, Implementation
+from ahocorasick_rs import AhoCorasick
 
 from contexteval.diagnosis.prompts import name_of
 from contexteval_protocol.trace import Chunk, SectionType, Trace
 
-_ANCHOR = 24
+_ANCHOR = 16
+_SHORT = 24
+_ESCAPED = re.compile(r'[^ -~]|["\\]').search
 _FORMS: tuple[Callable[[str], str], ...] = (
     str,
     lambda text: encode_basestring_ascii(text)[1:-1],
@@ -54,33 +57,31 @@ def materials_of(trace: Trace) -> dict[str, Material]:
 
 
 class Finder:
-    def __init__(self, materials: list[Material]) -> None:
+    def __init__(self, materials: Iterable[Material]) -> None:
         anchors: dict[str, list[Material]] = {}
         for it in materials:
             # From the middle, since many chunks open with the same title.
-            anchor = it.text[_lead(it) :][:_ANCHOR]
-            plain = anchor.isascii() and anchor.isprintable() and not {'"', "\\"} & set(anchor)
-            for written in [anchor] if plain else {form(anchor) for form in _FORMS}:
+            start = max(0, len(it.text) - _ANCHOR) // 2
+            anchor = it.text[start : start + _ANCHOR]
+            for written in {form(anchor) for form in _FORMS} if _ESCAPED(anchor) else [anchor]:
                 anchors.setdefault(written, []).append(it)
-        self._owners = list(anchors.values())
-        self._search = AhoCorasick(anchors, implementation=Implementation.ContiguousNFA)
+        self._owners, self._forms = list(anchors.values()), list(_FORMS)
+        self._search = AhoCorasick(anchors, store_patterns=False)
 
     def find(self, text: str) -> Iterator[tuple[int, int, Material]]:
         """Every whole copy, with its start and end. Copies may overlap."""
         hits = self._search.find_matches_as_indexes(text, overlapping=True) if self._owners else ()
-        for index, at, _ in hits:
+        for index, at, after in hits:
             for it in self._owners[index]:
-                for form in _FORMS:
-                    start, written = at - len(form(it.text[: _lead(it)])), form(it.text)
-                    end = start + len(written)
-                    if start >= 0 and text.startswith(written, start):
-                        if len(written) > _ANCHOR or not _inside_a_word(text, start, end):
+                for tried, form in enumerate(self._forms):
+                    written = form(it.text)
+                    start = at - written.find(text[at:after])
+                    if 0 <= start <= at and text.startswith(written, start):
+                        self._forms.insert(0, self._forms.pop(tried))  # Its neighbours are alike.
+                        end = start + len(written)
+                        if len(written) > _SHORT or not _inside_a_word(text, start, end):
                             yield start, end, it
                         break
-
-
-def _lead(material: Material) -> int:
-    return max(0, len(material.text) - _ANCHOR) // 2
 
 
 def _inside_a_word(text: str, start: int, end: int) -> bool:

@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from contexteval.context.finding import Material
 from contexteval.context.sections import Layout, Layouts
 from contexteval.diagnosis.prompts import Identity, distinct, identity, name_of
 from contexteval_protocol.tokens import estimate_tokens
-from contexteval_protocol.trace import Chunk, Packing, Retrieval, SectionType
+from contexteval_protocol.trace import Packing, Retrieval, SectionType
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +44,21 @@ def left_out(layouts: Layouts, layout: Layout) -> Iterator[LeftOut]:
             if it.reason:
                 listed |= {it.id, it.text.strip()}
                 yield LeftOut(it.id, it.text, it.tokens, it.reason, it.detail, it.type, it.source)
-    readable = layouts.trace.is_readable
+    readable, nearest = layouts.trace.is_readable, dict[Material | None, int]()
+    for other in sorted(layouts.all, key=lambda it: -abs(it.number - layout.number)):
+        nearest |= dict.fromkeys(other.holds, other.number)
     for retrieval in reversed(layouts.trace.retrievals):
         stages = retrieval.stages[::-1] if retrieval.seq < layout.call.seq else ()
         dropped = _dropped(retrieval) if stages else {}
         for chunk in distinct(chunk for stage in stages for chunk in stage.chunks):
             text = (chunk.text or "").strip()
             key = text if readable and text else chunk.id
-            if key in listed or chunk.id in listed or layouts.materials.get(text) in layout.holds:
+            material = layouts.materials.get(text)
+            if key in listed or chunk.id in listed or material in layout.holds:
                 continue
-            if why := dropped.get(identity(chunk)) or _not_found(layouts, layout, chunk):
+            # With no text to look for, it may well have been sent.
+            absent = _not_found(layout, nearest.get(material)) if material else None
+            if why := dropped.get(identity(chunk), absent):
                 listed.add(key)
                 tokens = estimate_tokens(text) if readable and text else None
                 yield LeftOut(name_of(chunk), text, tokens, *why)
@@ -69,12 +75,9 @@ def _dropped(retrieval: Retrieval) -> dict[Identity, tuple[str, str]]:
     return {key: why for key, why in found.items() if (key[0] or key) not in handed}
 
 
-def _not_found(layouts: Layouts, layout: Layout, chunk: Chunk) -> tuple[str, str] | None:
-    if (material := layouts.materials.get((chunk.text or "").strip())) is None:
-        return None  # With no text to look for, it may well have been sent.
-    others = [it.number for it in layouts.all if material in it.holds]
-    if others:
-        return "other_call", f"sent in call {min(others, key=lambda it: abs(it - layout.number))}"
+def _not_found(layout: Layout, sent_in: int | None) -> tuple[str, str]:
+    if sent_in:
+        return "other_call", f"sent in call {sent_in}"
     if not layout.thorough:
         return "unknown", "not there word for word, but it may be there shortened"
     return "unknown", "the app had it, and did not send it"

@@ -45,6 +45,8 @@ class Layout:
     """Of each section. They add up to `total`."""
     estimated: bool
     """The provider reported no total."""
+    cuts: list[Cut]
+    """Of each message."""
     holds: set[Material]
     thorough: bool
 
@@ -103,6 +105,7 @@ class Layouts:
             sections,
             shared_out([it.size for it in sections], reported),
             not (usage and reported) or usage.estimated,
+            cuts,
             set[Material]().union(*(it.holds for it in cuts)),
             all(it.thorough for it in cuts),
         )

@@ -92,11 +92,12 @@ class CaseView:
         self.status = outcome.status if outcome else "not_run"
         self.grade = outcome.grade if outcome else None
         self.trace = trace = outcome.trace if outcome else Trace()
-        self.context = Context(result, trace)
+        layouts = Layouts(result.case.question, trace)
+        self.context = Context(result, layouts)
         self.searches = self.context.searches()
         self.deeper = self.context.deeper(replays)
         self.calls = [call for call in trace.calls if call.generates]
-        self.layouts = overview_of(Layouts(result.case.question, trace))
+        self.layouts = overview_of(layouts)
         self.every_prompt = (
             sum(len(message.text) for call in self.calls for message in call.messages)
             <= _SHORT_PROMPTS

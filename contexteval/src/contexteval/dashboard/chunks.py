@@ -1,17 +1,30 @@
 """Each chunk's path from the store to the prompt, and the prompts with their chunks marked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from contexteval.context.sections import Layout, Layouts
 from contexteval.dashboard.marking import Piece, marked
-from contexteval.diagnosis.evidence import Strength
-from contexteval.diagnosis.prompts import chunks_of, distinct, identity, name_of, place
+from contexteval.diagnosis.evidence import Strength, passages_of
+from contexteval.diagnosis.prompts import (
+    Shown,
+    answering_call,
+    chunks_of,
+    distinct,
+    identity,
+    name_of,
+    place,
+)
 from contexteval.diagnosis.summary import has_recall
-from contexteval.diagnosis.trail import Hit, Trail, follow, marks_in, stops_of
+from contexteval.diagnosis.trail import Hit, Trail, follow, marks_in, stops_of, trail_of
 from contexteval.diagnosis.words import Range
 from contexteval.records.diagnosis import Replay
 from contexteval.records.runs import Result
 from contexteval_protocol.trace import Chunk, ModelCall, Retrieval, Trace
+
+_CLOSE_READING = 100_000
+"""Characters. Past this, comparing every word, as diagnosis does, would make the page slow."""
+_MOST_CHUNKS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +42,7 @@ class ChunkPath:
 
 @dataclass(frozen=True, slots=True)
 class Search:
+    number: int
     retrieval: Retrieval
     paths: list[ChunkPath]
 
@@ -36,17 +50,34 @@ class Search:
 class Context:
     """What the model was given for one case, seen against the case's evidence."""
 
-    def __init__(self, result: Result, trace: Trace) -> None:
-        case, found = result.case, result.diagnosis
+    def __init__(self, result: Result, layouts: Layouts) -> None:
+        case, found, trace = result.case, result.diagnosis, layouts.trace
         if found and found.located and not case.evidence:
             case = replace(case, evidence=(found.located,))
         self.case, self._trace = case, trace
-        self.trail: Trail = follow(case, trace)
+        call = answering_call(trace)
+        size = sum(map(len, layouts.materials)) + sum(
+            len(it.text) for it in (call.messages if call else ())
+        )
+        if call and size > _CLOSE_READING:
+            layout = next(it for it in layouts.all if it.call is call)
+            passages = [it.skimming() for it in passages_of(case)]
+            self.trail: Trail = trail_of(passages, trace, call, tuple(_shown_in(layout)))
+        else:
+            self.trail = follow(case, trace)
         self.has_text = has_recall(case, trace)
         self._culprits = found.culprits if found else ()
 
     def searches(self) -> list[Search]:
-        return [Search(it, self._paths(it)) for it in self._trace.retrievals]
+        """Of very many, those that found evidence, and the last."""
+        stops = (stop for each in self.trail.passages for stop in each.stops)
+        kept, room = {stop.retrieval.seq for stop in stops if stop.holders}, _MOST_CHUNKS
+        for it in reversed(self._trace.retrievals):
+            if room > 0:
+                kept.add(it.seq)
+                room -= len(it.chunks)
+        numbered = enumerate(self._trace.retrievals, 1)
+        return [Search(at, it, self._paths(it)) for at, it in numbered if it.seq in kept]
 
     def deeper(self, replays: Sequence[Replay]) -> list[ChunkPath]:
         """Evidence that the app's search missed and a diagnosis's deeper one found."""
@@ -100,6 +131,14 @@ class Context:
                 )
             )
         return paths
+
+
+def _shown_in(layout: Layout) -> Iterator[Shown]:
+    for at, cut in enumerate(layout.cuts):
+        for it in cut.marked:
+            if it.material:
+                span = it.start, it.end
+                yield Shown(it.material.chunk, cut.text[it.start : it.end], it.whole, at, span)
 
 
 def _places(chunks: Sequence[Chunk]) -> dict[tuple[str | None, str | None], int]:

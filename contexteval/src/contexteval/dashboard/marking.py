@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -20,12 +21,15 @@ class Piece:
 
 def marked(text: str, spans: Iterable[tuple[Range, str]]) -> list[Piece]:
     """Spans may overlap. The pieces join to exactly the text."""
-    spans = list(spans)
-    edges = sorted({0, len(text), *(edge for span, _ in spans for edge in span)})
-    return [
-        Piece(text[start:end], " ".join(sorted({it for (a, b), it in spans if a <= start < b})))
-        for start, end in itertools.pairwise(edges)
-    ]
+    steps = defaultdict[int, Counter[str]](Counter)
+    for (start, end), kind in spans:
+        steps[start][kind] += 1
+        steps[end][kind] -= 1
+    pieces, inside = [], Counter[str]()
+    for start, end in itertools.pairwise(sorted({0, len(text), *steps})):
+        inside += steps[start]
+        pieces.append(Piece(text[start:end], " ".join(sorted(inside))))
+    return pieces
 
 
 def contrasted(before: str, after: str) -> tuple[list[Piece], list[Piece]]:

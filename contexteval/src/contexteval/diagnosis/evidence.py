@@ -3,7 +3,7 @@
 import enum
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rapidfuzz import fuzz
 
@@ -59,13 +59,25 @@ class Passage:
     answers: tuple[tuple[str, ...], ...]
     alone: bool
     """No other passage is needed, so any text that states the answer can stand in for it."""
+    cues: tuple[str, ...] = ()
+    """For a view that must be quick: pass over a text with less than a third of these."""
     _sighted: dict[str | None, Sighting | None] = field(default_factory=dict, compare=False)
 
     def sight(self, source: str | None) -> Sighting | None:
         """The best that `source` shows of this passage."""
         if source not in self._sighted:
-            self._sighted[source] = self._sight(read(source or ""))
+            likely = 3 * sum(it in (source or "") for it in self.cues) >= len(self.cues)
+            self._sighted[source] = self._sight(read(source or "")) if likely else None
         return self._sighted[source]
+
+    def skimming(self) -> "Passage":
+        """One that looks only at texts with the longest words of the sentence that matters."""
+        words = {
+            self.text.source[slice(*self.text.chars(at, at + 1))]
+            for at in range(*self.keys[0].sentence)
+        }
+        longest = sorted(filter(str.isascii, words), key=lambda it: (-len(it), it))
+        return replace(self, cues=tuple(longest[:6]), _sighted={})
 
     def _sight(self, other: Text) -> Sighting | None:
         if not other.words or not self.text.words:

@@ -91,8 +91,14 @@ class Trail:
 def follow(case: Case, trace: Trace) -> Trail:
     call = answering_call(trace)
     shown = place(chunks_of(trace), call, case.question) if call else ()
+    return trail_of(passages_of(case), trace, call, shown)
+
+
+def trail_of(
+    passages: Sequence[Passage], trace: Trace, call: ModelCall | None, shown: tuple[Shown, ...]
+) -> Trail:
     trails = []
-    for passage in passages_of(case):
+    for passage in passages:
         marks = marks_in(passage, call, shown) if call else ()
         chosen = _fewest(passage, [mark.sighting for mark in marks])
         holders = tuple(marks[index] for index in chosen)

@@ -57,8 +57,13 @@ class _Marking:
         self._prompts = [essence(it) for it in usage.prompts]
         self._said = {it for text in usage.prompts for it in sentences(text) if len(it) >= _ANCHOR}
         self._anchors: defaultdict[bytes, list[Use | bytes]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        for source in sources:
+            for name in {PurePosixPath(source.path).name, PurePosixPath(source.path).stem}:
+                self._by_name[name.lower()].append(source.path)
+        self._named = {name: self._named_by(name) for name in {it.name for it in self._uses}}
         for use in self._uses:
-            for anchor in _anchors_of(essence(use.text)):
+            for anchor in () if self._named[use.name].sure else _anchors_of(essence(use.text)):
                 self._anchors[anchor].append(use)
         for sentence in self._said:
             self._anchors[sentence[:_ANCHOR]].append(sentence)
@@ -67,10 +72,6 @@ class _Marking:
         """The length of a file, and which of its sentences a prompt has."""
         self._whole: set[str] = set()
         self._sources = {it.path: it for it in self._scanned(sources)}
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
-        for path in self._sources:
-            for name in (PurePosixPath(path).name, PurePosixPath(path).stem):
-                self._by_name[name.lower()].append(path)
 
     def marked(self) -> Iterator[Source]:
         used, stale = self._attributed()
@@ -109,7 +110,7 @@ class _Marking:
                 self._whole |= {source.path} if any(body in it for it in self._prompts) else set()
 
     def _attributed(self) -> tuple[defaultdict[str, list[Use]], dict[str, Use]]:
-        named = {name: self._named_by(name) for name in {it.name for it in self._uses}}
+        named = self._named
         wanted: defaultdict[str, list[Use]] = defaultdict(list)
         for use in self._uses:
             likely = [path for path, _ in self._hits[use].most_common(_MOST_CANDIDATES)]
