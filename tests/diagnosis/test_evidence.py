@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contexteval.diagnosis.evidence import passages_of
-from contexteval.diagnosis.prompts import answering_call, place, rewrite
+from contexteval.diagnosis.prompts import Shown, answering_call, place, rewrite
 from contexteval.diagnosis.trail import follow
 from contexteval.diagnosis.words import read
 from contexteval.records.cases import Case
@@ -123,6 +123,16 @@ def test_a_heading_moves_with_its_chunk():
     shown = place(chunks, request)
     swapped = "Read this.\n\n" + "\n\n".join(blocks[::-1]) + "\n\nWhy?"
     assert rewrite(request, shown, shown[::-1]) == (swapped,)
+
+
+def test_an_added_chunk_is_numbered_like_its_neighbours():
+    cats, dogs, owls = (
+        Chunk(it, f"{it} sleep for most of the day.") for it in ("Cats", "Dogs", "Owls")
+    )
+    request = call(f"[1] {cats.text}\n[2] {dogs.text}\n\nWhy?")
+    shown = place([cats, dogs], request)
+    wanted = f"[1] {owls.text}\n[2] {cats.text}\n[3] {dogs.text}\n\nWhy?"
+    assert rewrite(request, shown, [Shown(owls, owls.text), *shown]) == (wanted,)
 
 
 ODD_TEXT = st.lists(

@@ -69,7 +69,7 @@ class Media:
     digest: str
     size: int | None = None
     """In bytes. None if the request only names it."""
-    url: str = ""
+    url: str = field(default="", compare=False)
     """The content as a `data:` URL, in the first call of a trace that sent it."""
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rapidfuzz import fuzz
@@ -144,7 +144,11 @@ def rewrite(call: ModelCall, slots: Sequence[Shown], wanted: Sequence[Shown]) ->
         slot.words: texts[slot.message][start : slot.span[0]]
         for slot, start in zip(slots, starts, strict=True)
     }
-    blocks = [headings.get(item.words, "") + item.text for item in wanted]
+    pattern = _numbering(list(headings.values()))
+    blocks = [
+        (pattern(at) if pattern else headings.get(item.words, "")) + item.text
+        for at, item in enumerate(wanted)
+    ]
     spare = max(0, len(blocks) - len(slots))
     between = "\n\n" if "\n\n" in texts[slots[0].message] else "\n"
     blocks[: spare + 1] = [between.join(blocks[: spare + 1])]
@@ -157,6 +161,19 @@ def rewrite(call: ModelCall, slots: Sequence[Shown], wanted: Sequence[Shown]) ->
         new if new.strip() or not old.text.strip() else "(none)"
         for new, old in zip(texts, call.messages, strict=True)
     )
+
+
+def _numbering(headings: list[str]) -> Callable[[int], str] | None:
+    """For headings that only count, or are all the same: the one for each place, from 0."""
+    if len(set(headings)) == 1:
+        return lambda at: headings[0]
+    first = int("1" in headings[0])
+    before, _, after = headings[0].partition(str(first))
+
+    def heading(at: int) -> str:
+        return f"{before}{at + first}{after}"
+
+    return heading if headings == list(map(heading, range(len(headings)))) else None
 
 
 def _heading_starts(texts: list[str], slots: Sequence[Shown]) -> list[int]:
