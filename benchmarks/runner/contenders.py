@@ -33,7 +33,10 @@ PRISM_EVALS = """
 import sys; sys.path.insert(0, ".")
 import app
 from prism_evals import Contains, Experiment, ModelConfig, TaskOutput, item, text
-exp = Experiment(name="work", dataset="cases.csv", output_dir="runs", concurrency=AT_ONCE)
+exp = Experiment(
+    name="work", dataset="cases.csv", output_dir="runs", concurrency=AT_ONCE,
+    display="quiet", resume=False,
+)
 exp.model(ModelConfig(key="none", model="none"))
 async def workflow(item, model, ctx):
     if hasattr(app, "answer_async"):
@@ -78,7 +81,7 @@ def namesake(folder, command):
     """Another author's in-process tool, which has the same name as ours."""
     for step in (["init", "--provider", "fake"], ["build-tests", "--import", "cases.jsonl"]):
         subprocess.run([command, *step], cwd=folder, check=True, capture_output=True)
-    return [command, "run", "app:answer", "--yes"], _number_in(r"(\d+)/\d+ ")
+    return [command, "run", "app:answer", "--yes"], _number_in(r"(\d+) passed")
 
 
 def promptfoo(folder, command, at_once, workers):

@@ -18,11 +18,13 @@ _FORKS = sys.platform == "linux" and os.environ.get("CONTEXTEVAL_START") != "spa
 def serve_forks(descriptor: int, scratch: str, app: list[str]) -> None:
     """Returns only in a new worker, with the channel on its standard descriptors."""
     if _FORKS:
+        gc.disable()
         import contexteval_worker.main  # noqa: F401
 
         if app and not _preloaded(app[0]):
             _become("template", str(descriptor), scratch)
         gc.freeze()  # Otherwise each worker's collector writes to, and so copies, every page.
+        gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=descriptor) as requests:
         while descriptors := _next_request(requests):
@@ -52,14 +54,11 @@ def _preloaded(app: str) -> bool:
     """Import the app's first libraries. False if that left this process unfit to fork."""
     from contexteval_worker.preload import import_leading_libraries
 
-    gc.disable()
     try:
         if not import_leading_libraries(app):
             return True
     except BaseException:
         return False  # The worker meets the same error, and reports it as the app's.
-    finally:
-        gc.enable()
     # A library that is ready for forks, such as OpenBLAS, ends its threads at the first one.
     if (probe := _fork()) == 0:
         os._exit(0)

@@ -14,8 +14,8 @@ from contexteval.cases.rows import Rows
 from contexteval.commands.diagnose import DiagnoseOptions
 from contexteval.commands.importing import free_name, import_set
 from contexteval.commands.planning import Choice, RunPlan, plan_resume, plan_run
-from contexteval.commands.settings import Overrides
-from contexteval.commands.targets import is_suite, settings_for
+from contexteval.commands.settings import Overrides, is_suite
+from contexteval.commands.targets import settings_for
 from contexteval.config import parse_size
 from contexteval.errors import UserError
 from contexteval.project import Project

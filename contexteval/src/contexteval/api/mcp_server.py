@@ -18,8 +18,7 @@ from contexteval.commands.calls import repeats_of
 from contexteval.commands.diagnose import DiagnoseOptions, summarise_run
 from contexteval.commands.diff import compare, require_previous, require_shared
 from contexteval.commands.planning import Choice
-from contexteval.commands.settings import Overrides, remember_app
-from contexteval.commands.targets import is_suite
+from contexteval.commands.settings import Overrides, is_suite, remember_app
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.runs import Bill, Result, Run

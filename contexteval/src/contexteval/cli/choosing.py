@@ -7,8 +7,8 @@ import click
 
 from contexteval.cli.options import take
 from contexteval.commands.planning import Choice, RunPlan, plan_run
-from contexteval.commands.settings import Overrides
-from contexteval.commands.targets import is_suite, settings_for
+from contexteval.commands.settings import Overrides, is_suite
+from contexteval.commands.targets import settings_for
 from contexteval.project import Project
 from contexteval.report.terminal import note
 from contexteval.store import Store
@@ -25,13 +25,6 @@ def chosen_plan(project: Project, store: Store, flags: dict[str, Any]) -> RunPla
         raise click.UsageError("A suite brings its own cases. Leave out --cases and --map.")
     choice, encoding = take(Choice, flags), flags["encoding"]
     return plan_run(store, *settings_for(project, store, overrides, choice, note, encoding))
-
-
-def project_for(flags: dict[str, Any]) -> Project:
-    """Cases given on the command line need no earlier step."""
-    return (
-        Project.find_or_create() if flags["cases"] or is_suite(flags["entry"]) else Project.find()
-    )
 
 
 def chosen_cases(project: Project, store: Store, flags: dict[str, Any]) -> Choice:

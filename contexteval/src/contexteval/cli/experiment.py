@@ -4,7 +4,7 @@ import click
 
 from contexteval.cli import options
 from contexteval.cli.experimenting import run_rows, shared_options
-from contexteval.commands.targets import is_suite
+from contexteval.commands.settings import is_suite
 from contexteval.experiments.knobs import combinations
 
 

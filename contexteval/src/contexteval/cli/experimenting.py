@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from contexteval.cli import options
-from contexteval.cli.choosing import chosen_plan, project_for
+from contexteval.cli.choosing import chosen_plan
 from contexteval.cli.consent import confirm_estimate
 from contexteval.cli.output import print_json
 from contexteval.cli.progress import open_session
@@ -48,7 +48,7 @@ def run_rows(kind: Kind, rows: Callable[[], Sequence[Knobs]], flags: dict[str, A
         revisit(kind, flags)
         return
     settings = rows()
-    project = project_for(flags)
+    project = options.project_for(flags)
     with Store(project.database_path) as store:
         plan = chosen_plan(project, store, flags)
         carry_out(project, store, plan_experiment(kind, plan, settings, flags["fresh"]), flags)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from contexteval.cli import options
-from contexteval.cli.files import OUTPUT, prepare_output, write_file, write_text
+from contexteval.cli.files import prepare_output, write_file, write_text
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.report.document import to_json
@@ -18,7 +18,7 @@ _PACK = "contextpack"
 
 @click.command("export")
 @click.argument("run_id", metavar="[RUN]", type=int, required=False)
-@click.option("--output", "-o", type=OUTPUT, metavar="FILE", help="Default: stdout.")
+@click.option("--output", "-o", type=options.OUTPUT, metavar="FILE", help="Default: stdout.")
 @click.option(
     "--format", "form", type=click.Choice([*FORMATS, _PACK]), help="Default: by FILE, or json."
 )

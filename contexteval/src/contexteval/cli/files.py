@@ -5,14 +5,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-import click
-
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.report.terminal import safe
 from contexteval.store import Store
-
-OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 
 
 def prepare_output(project: Project, store: Store, file: Path) -> None:

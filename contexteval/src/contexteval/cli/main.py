@@ -1,5 +1,7 @@
 """The `contexteval` command. A subcommand's module is imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -63,6 +65,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    # Most of what we allocate lives to the end. The default would scan it again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 import click
 
+from contexteval.commands.settings import is_suite
 from contexteval.config import parse_size
+from contexteval.project import Project
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -25,6 +27,7 @@ class Number(click.FloatRange):
 
 
 COUNT = click.IntRange(1, 10**9)
+OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 POSITIVE = Number(0, min_open=True)
 
 
@@ -32,6 +35,13 @@ def take(kind: type[T], flags: dict[str, Any]) -> T:
     """Build a record from the flags that are named after its fields."""
     names = (field.name for field in dataclasses.fields(kind))  # type: ignore[arg-type]
     return kind(**{name: flags[name] for name in names if name in flags})
+
+
+def project_for(flags: dict[str, Any]) -> Project:
+    """Cases given on the command line need no earlier step."""
+    return (
+        Project.find_or_create() if flags["cases"] or is_suite(flags["entry"]) else Project.find()
+    )
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contexteval.cli.since import since_previous
 from contexteval.report.changes import since_document
 from contexteval.report.document import to_json
-from contexteval.report.exports import stored_run_json
 from contexteval.store import Store
 
 printed_json = False
@@ -17,6 +16,8 @@ def print_json(document: object) -> None:
 
 
 def print_run_json(store: Store, run_id: int, **more: object) -> None:
+    from contexteval.report.exports import stored_run_json
+
     run = store.runs.get(run_id)
     changes = since_previous(store, run)
     _print(stored_run_json(store, run, changes=changes and since_document(changes), **more))

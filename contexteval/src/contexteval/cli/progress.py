@@ -13,6 +13,7 @@ from contexteval.records.runs import RunSettings
 from contexteval.report import terminal
 from contexteval.spend import Budget
 from contexteval.store import Store
+from contexteval.supervisor.template import HeadStart
 from contexteval.words import duration, money
 
 _SLOW_CASE_S = 5
@@ -25,6 +26,7 @@ async def open_session(
     settings: RunSettings,
     budget: Budget,
     rerankers: tuple[str, ...] = (),
+    head_start: HeadStart | None = None,
 ) -> AsyncIterator[Session]:
     told: set[str] = set()
 
@@ -34,7 +36,7 @@ async def open_session(
             _clear_line()
             terminal.note(message)
 
-    session = Session(project, store, settings, budget, notify, rerankers)
+    session = Session(project, store, settings, budget, notify, rerankers, head_start)
     try:
         async with session, showing(lambda: _describe(session)):
             yield session

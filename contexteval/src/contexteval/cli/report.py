@@ -2,8 +2,9 @@ from pathlib import Path
 
 import click
 
+from contexteval.cli import options
 from contexteval.cli.diff import side_of
-from contexteval.cli.files import OUTPUT, prepare_output, write_text
+from contexteval.cli.files import prepare_output, write_text
 from contexteval.cli.since import since_previous
 from contexteval.commands.diff import compare, require_shared
 from contexteval.errors import UserError
@@ -20,7 +21,9 @@ _MOST_CASES = 300
 
 @click.command("report")
 @click.argument("run_id", metavar="[RUN]", type=int, required=False)
-@click.option("--output", "-o", type=OUTPUT, metavar="FILE", help="Default: Markdown on stdout.")
+@click.option(
+    "--output", "-o", type=options.OUTPUT, metavar="FILE", help="Default: Markdown on stdout."
+)
 @click.option("--format", "form", type=click.Choice(["html", "md"]), help="Default: by FILE.")
 @click.option("--since", metavar="RUN|FILE", help="What to compare with. Default: the run before.")
 @click.option(

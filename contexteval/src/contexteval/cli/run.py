@@ -1,30 +1,12 @@
-import asyncio
-from pathlib import Path
 from typing import Any
 
 import click
 
 from contexteval.cli import options
-from contexteval.cli.choosing import chosen_plan, project_for
-from contexteval.cli.consent import confirm_estimate
-from contexteval.cli.files import OUTPUT, prepare_output, write_text
-from contexteval.cli.output import print_run_json
-from contexteval.cli.progress import open_session
-from contexteval.cli.report import report_format, write_report
-from contexteval.cli.show import print_run
-from contexteval.cli.since import since_previous
-from contexteval.commands.planning import RunPlan, plan_resume
-from contexteval.commands.run import FailedFast, begin_run, finish_run
-from contexteval.commands.settings import Overrides, remember_app
-from contexteval.commands.targets import is_suite
-from contexteval.errors import LimitReached, UserError
+from contexteval.commands.head_start import head_start
+from contexteval.commands.settings import Overrides
 from contexteval.project import Project
-from contexteval.records.runs import Run
-from contexteval.report.changes import print_since
-from contexteval.report.junit import junit
-from contexteval.report.terminal import note
-from contexteval.spend import Budget
-from contexteval.store import Store
+from contexteval.supervisor.template import HeadStart
 
 
 @click.command("run")
@@ -43,8 +25,10 @@ from contexteval.store import Store
     metavar="F",
     help="Exit with 1 only if the pass rate is below F, from 0 to 1.",
 )
-@click.option("--report", type=OUTPUT, metavar="FILE", help="Also write a report: .html or .md.")
-@click.option("--junit", type=OUTPUT, metavar="FILE", help="Also write JUnit XML, for CI.")
+@click.option(
+    "--report", type=options.OUTPUT, metavar="FILE", help="Also write a report: .html or .md."
+)
+@click.option("--junit", type=options.OUTPUT, metavar="FILE", help="Also write JUnit XML, for CI.")
 @options.spending
 @options.as_json
 def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
@@ -53,58 +37,10 @@ def command(resume: bool, yes: bool, as_json: bool, **flags: Any) -> int:
     APP is module:function or file.py:function. The function takes a question and returns the
     answer. It is remembered for next time. A suite names its own app or model, and its cases.
     """
-    if flags["report"]:
-        report_format(flags["report"])
-    project = Project.find() if resume else project_for(flags)
-    entry = None if is_suite(flags["entry"]) else flags["entry"]
-    with Store(project.database_path) as store:
-        if resume:
-            plan = plan_resume(
-                project, store, options.take(Overrides, flags | {"entry": entry}), note
-            )
-        else:
-            plan = chosen_plan(project, store, flags)
-        for file in filter(None, (flags["report"], flags["junit"])):
-            prepare_output(project, store, file)
-        confirm_estimate(plan.estimate(project, store), yes)
-        begun: list[Run] = []
-        try:
-            asyncio.run(_run(project, store, plan, options.take(Budget, flags), begun))
-        except FailedFast as stop:
-            note(str(stop))
-        except LimitReached as error:
-            raise UserError(f"{error} Continue with `contexteval run --resume`.") from error
-        except KeyboardInterrupt:
-            if begun:
-                note("Finished cases are stored. Continue with `contexteval run --resume`.")
-            raise
-        finally:
-            for run in begun:
-                _conclude(store, store.runs.get(run.id), as_json, flags["report"], flags["junit"])
-        tally, fail_under = store.runs.tally(begun[0].id), plan.settings.fail_under
-        return int(tally.pass_rate < (1 if fail_under is None else fail_under))
+    project = Project.find() if resume else options.project_for(flags)
+    with (
+        HeadStart(None) if resume else head_start(project, options.take(Overrides, flags)) as early
+    ):
+        from contexteval.cli.running import carry_out
 
-
-def _conclude(store: Store, run: Run, as_json: bool, report: Path | None, xml: Path | None) -> None:
-    """Also for a run that stopped early, which is when CI most needs its files."""
-    changes = since_previous(store, run) if report or not as_json else None
-    if as_json:
-        print_run_json(store, run.id)
-    else:
-        print_run(store, run.id)
-        if changes and changes.shared:
-            print_since(changes)
-    if xml:
-        write_text(xml, junit(store, run))
-    if report:
-        write_report(store, run, changes, report, report_format(report))
-
-
-async def _run(
-    project: Project, store: Store, plan: RunPlan, budget: Budget, begun: list[Run]
-) -> None:
-    async with open_session(project, store, plan.settings, budget) as session:
-        begun.append(await begin_run(session, plan))
-        if plan.remembers_app:
-            remember_app(project, plan.settings.app)
-        await finish_run(session, begun[0])
+        return carry_out(project, early, resume, yes, as_json, flags)

@@ -24,6 +24,7 @@ from contexteval.store import Store
 from contexteval.supervisor.launch import PoolSpec
 from contexteval.supervisor.pool import Pool
 from contexteval.supervisor.queueing import Queueing
+from contexteval.supervisor.template import HeadStart
 from contexteval_protocol.messages import Script
 from contexteval_protocol.trace import Trace
 
@@ -54,6 +55,7 @@ class Session:
         budget: Budget | None = None,
         notify: Callable[[str], None] = lambda _: None,
         rerankers: tuple[str, ...] = (),
+        head_start: HeadStart | None = None,
     ) -> None:
         """`rerankers` are the user's functions that rows will use, to be imported with the app."""
         project.load_env(settings.app.directory)
@@ -62,6 +64,7 @@ class Session:
         self.grader = Grader(store, settings.judge, self.meter, self._run_check)
         self._rerankers = (*rerankers, *filter(None, [own_reranker(settings.knobs)]))
         self._setup = Setup.of(settings.knobs)
+        self._head_start = head_start
         self._reranked: set[str] = set()
         self.pool = self._new_pool()
         self._workers = contextlib.AsyncExitStack()
@@ -198,7 +201,7 @@ class Session:
             from contexteval.supervisor.cluster.pool import ClusterPool
 
             return ClusterPool(spec, self.meter, self.notify)
-        return Pool(spec, self.meter, self.notify)
+        return Pool(spec, self.meter, self.notify, self._head_start)
 
     def _tuned(self, case: Case, inner: Intervention, knobs: Knobs) -> Intervention:
         if not knobs:

@@ -35,6 +35,10 @@ class Overrides:
     variant: str | None = None
 
 
+def is_suite(target: str | None) -> bool:
+    return (target or "").lower().endswith((".yaml", ".yml"))
+
+
 def new_settings(project: Project, overrides: Overrides, app: App | None = None) -> RunSettings:
     config = project.config()
     knobs = {name: value for name in ("model", "variant") if (value := getattr(overrides, name))}

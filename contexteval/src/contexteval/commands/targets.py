@@ -5,15 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from contexteval.commands.planning import Choice
-from contexteval.commands.settings import Overrides, new_settings
+from contexteval.commands.settings import Overrides, is_suite, new_settings
 from contexteval.errors import UserError
 from contexteval.project import Project
 from contexteval.records.runs import RunSettings
 from contexteval.store import Store
-
-
-def is_suite(target: str | None) -> bool:
-    return (target or "").lower().endswith((".yaml", ".yml"))
 
 
 def settings_for(

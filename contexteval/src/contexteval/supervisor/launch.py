@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -93,17 +94,12 @@ class Launcher(Protocol):
     async def close(self) -> None: ...
 
 
-def open_launcher(spec: PoolSpec, scratch: Path) -> Launcher:
-    if not spec.directory.is_dir():
-        raise UserError(f"The app's folder {spec.directory} is gone. Name the app again.")
-    if sys.platform == "win32" or os.environ.get("CONTEXTEVAL_START") == "plain":
-        from contexteval.supervisor.launch_plain import PlainLauncher
+def new_scratch() -> Path:
+    return Path(tempfile.mkdtemp(prefix="contexteval-"))
 
-        return PlainLauncher(spec)
-    else:  # noqa: RET505 - mypy skips a platform's branch only in this form.
-        from contexteval.supervisor.launch_posix import TemplateLauncher
 
-        return TemplateLauncher(spec, scratch)
+def has_template() -> bool:
+    return sys.platform != "win32" and os.environ.get("CONTEXTEVAL_START") != "plain"
 
 
 def _folder_of(package: str) -> str:

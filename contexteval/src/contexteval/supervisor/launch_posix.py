@@ -6,36 +6,18 @@ import os
 import signal
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO
 
 from contexteval.supervisor.launch import PoolSpec
+from contexteval.supervisor.template import Template
 from contexteval_protocol.stacks import INTERRUPT
 
 
 class TemplateLauncher:
-    def __init__(self, spec: PoolSpec, scratch: Path) -> None:
-        self._spec, self._scratch = spec, scratch
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the launcher.
-        self._start_template()
-
-    def _start_template(self) -> None:
-        self._requests, theirs = socket.socketpair()
-        with theirs:
-            arguments = ("template", str(theirs.fileno()), str(self._scratch), self._spec.app.entry)
-            self._template = subprocess.Popen(
-                self._spec.command(*arguments),
-                cwd=self._spec.directory,
-                env=self._spec.environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the orchestrator, which stops the rest.
-            )
+    def __init__(self, spec: PoolSpec, template: Template) -> None:
+        self._spec, self._templates = spec, [template]
 
     def start(
         self,
@@ -43,32 +25,29 @@ class TemplateLauncher:
         on_data: Callable[[bytes], None],
         on_exit: Callable[[int | None], None],
     ) -> "_Forked":
-        if self._template.poll() is not None:
-            self._requests.close()
-            self._start_template()
+        if (template := self._templates[-1]).process.poll() is not None:
+            self._templates.append(template := Template(self._spec, template.scratch))
         their_orders, orders = os.pipe()
         reports, their_reports = os.pipe()
         control, their_control = socket.socketpair()
         passed = [their_orders, their_reports, output.fileno(), their_control.fileno()]
         with contextlib.suppress(ConnectionError):  # Shows as an exit before any process id.
-            socket.send_fds(self._requests, [b"w"], passed)
+            socket.send_fds(template.requests, [b"w"], passed)
         os.close(their_orders)
         os.close(their_reports)
         their_control.close()
 
         def exited(status: int | None) -> None:
             if process.pid is None:  # The template failed, and only its log says why.
-                os.write(output.fileno(), os.pread(self._log.fileno(), 1 << 16, 0))
+                os.write(output.fileno(), os.pread(template.log.fileno(), 1 << 16, 0))
             on_exit(status)
 
-        process = _Forked(orders, reports, control, on_data, exited, self._template)
+        process = _Forked(orders, reports, control, on_data, exited, template.process)
         return process
 
     async def close(self) -> None:
-        self._template.kill()
-        await asyncio.to_thread(self._template.wait)
-        self._requests.close()
-        self._log.close()
+        for template in self._templates:
+            template.end()
 
 
 class _Forked:

@@ -3,20 +3,20 @@
 import asyncio
 import itertools
 import shutil
-import tempfile
+import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Self
 
 from contexteval.errors import UserError
 from contexteval.spend import Meter
 from contexteval.supervisor.gate import Gate
 from contexteval.supervisor.job import Attempt, Job
-from contexteval.supervisor.launch import PoolSpec, open_launcher
+from contexteval.supervisor.launch import Launcher, PoolSpec, has_template, new_scratch
 from contexteval.supervisor.queueing import ImportFailed, Queueing
 from contexteval.supervisor.scaling import Load, workers_wanted
 from contexteval.supervisor.startup import Startup
+from contexteval.supervisor.template import HeadStart, Template
 from contexteval.supervisor.usage import cores
 from contexteval.supervisor.watchdog import TICK_S, Watchdog
 from contexteval.supervisor.worker import Worker
@@ -31,9 +31,14 @@ _MOST_FAILED_RESTARTS = 3
 
 class Pool(Queueing):
     def __init__(
-        self, spec: PoolSpec, meter: Meter, notify: Callable[[str], None] = lambda _: None
+        self,
+        spec: PoolSpec,
+        meter: Meter,
+        notify: Callable[[str], None] = lambda _: None,
+        head_start: HeadStart | None = None,
     ) -> None:
         super().__init__(spec, meter, notify)
+        self._head_start = head_start
         self.directory = str(spec.directory)
         self.workers: list[Worker] = []
         self._numbers = itertools.count(1)
@@ -47,9 +52,12 @@ class Pool(Queueing):
         self._last_begun = time.monotonic()
 
     async def __aenter__(self) -> Self:
-        self._scratch = Path(tempfile.mkdtemp(prefix="contexteval-"))
+        if not self._spec.directory.is_dir():
+            raise UserError(f"The app's folder {self.directory} is gone. Name the app again.")
+        template = self._head_start.take(self._spec) if self._head_start else None
+        self._scratch = template.scratch if template else new_scratch()
         try:
-            self._launcher = open_launcher(self._spec, self._scratch)
+            self._launcher = self._open_launcher(template)
         except BaseException:
             self._scratch.rmdir()
             raise
@@ -75,6 +83,15 @@ class Pool(Queueing):
             await asyncio.wait([worker.gone for worker in workers], timeout=15)
         await self._launcher.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _open_launcher(self, template: Template | None) -> Launcher:
+        if sys.platform != "win32" and has_template():  # mypy skips a platform only in this form.
+            from contexteval.supervisor.launch_posix import TemplateLauncher
+
+            return TemplateLauncher(self._spec, template or Template(self._spec, self._scratch))
+        from contexteval.supervisor.launch_plain import PlainLauncher
+
+        return PlainLauncher(self._spec)
 
     @property
     def must_be_alone(self) -> bool:
