@@ -27,7 +27,10 @@ _FORK_SAFE = frozenset(
 _ON_FIRST_USE = {
     "anthropic": ("anthropic.resources.messages", "httpcore2"),
     "chromadb": ("chromadb.api.rust", "chromadb.telemetry.product.posthog"),
-    "openai": ("openai.resources.chat", "openai.resources.embeddings", "httpcore2"),
+    "openai": (
+        *("openai.resources.chat.chat", "openai.resources.chat.completions.completions"),
+        *("openai.resources.embeddings", "httpcore2"),
+    ),
 }
 
 _HARMLESS_CALLS = frozenset(

@@ -14,7 +14,7 @@ from contexteval.supervisor.gate import Gate
 from contexteval.supervisor.job import Attempt, Job
 from contexteval.supervisor.launch import Launcher, PoolSpec, has_template, new_scratch
 from contexteval.supervisor.queueing import ImportFailed, Queueing
-from contexteval.supervisor.scaling import Load, workers_wanted
+from contexteval.supervisor.scaling import Load, is_too_late, workers_wanted
 from contexteval.supervisor.startup import Startup
 from contexteval.supervisor.template import HeadStart, Template
 from contexteval.supervisor.usage import cores
@@ -154,6 +154,7 @@ class Pool(Queueing):
             )
         self._loaded.set()
         self._dispatch()
+        self._grow()
 
     def _on_failed_start(self, worker: Worker, failure: Failure) -> None:
         self._failed_starts += 1
@@ -241,6 +242,8 @@ class Pool(Queueing):
         if self._limits.workers:
             busy = sum(not worker.idle and worker.state != "starting" for worker in self.workers)
             wanted = min(self._limits.workers, busy + -(-backlog // per_worker))
+            if wanted > len(self.workers) and is_too_late(self._load(backlog, per_worker)):
+                wanted = 0
         elif self._active >= self.gate.throttle.limit or self.gate.throttle.paused:
             wanted = 0
         else:

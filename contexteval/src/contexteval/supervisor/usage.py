@@ -1,6 +1,7 @@
 """Measure the memory and CPU time of workers' process trees."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 
 import psutil
@@ -52,15 +53,18 @@ class Tree:
                     self._members[pid] = psutil.Process(pid)
 
 
-def find_descendants(trees: Iterable[Tree]) -> None:
-    """One pass over the process table serves every tree."""
-    parents: dict[int, int] = {}
+def find_descendants(trees: Iterable[Tree], parents: dict[int, int]) -> None:
+    """One pass over the process table serves every tree. `parents` lasts from pass to pass."""
+    listed = set(psutil.pids())
+    for pid in parents.keys() - listed:
+        del parents[pid]
     children: dict[int, list[int]] = {}
-    for process in psutil.process_iter():
+    for pid in listed:
         with contextlib.suppress(psutil.Error):
-            parents[process.pid] = parent = process.ppid()
-            children.setdefault(parent, []).append(process.pid)
-    ours = psutil.Process().pid
+            if parents.get(pid, -1) not in listed:  # It is new, or an orphan.
+                parents[pid] = psutil.Process(pid).ppid()
+            children.setdefault(parents[pid], []).append(pid)
+    ours = os.getpid()
     for tree in trees:
         warden = parents.get(tree.pid)
         # A warden's other children are the worker's orphans.

@@ -19,6 +19,7 @@ class Watchdog:
         """What the ready workers have lately used."""
         self.total, self.available = machine_memory()
         self._limits = limits
+        self._parents: dict[int, int] = {}
         self._ticked = self._scanned = time.monotonic()
 
     def check(self, workers: Sequence[Worker]) -> None:
@@ -57,7 +58,7 @@ class Watchdog:
         slow = any(it.age(now) > _SCAN_S for worker in workers for it in worker.attempts.values())
         if now - self._scanned > (_SCAN_S if slow else 4 * _SCAN_S):
             self._scanned = now
-            find_descendants(trees.values())
+            find_descendants(trees.values(), self._parents)
         self.total, self.available = machine_memory()
         used = sum(tree.sample() * (worker.state == "ready") for worker, tree in trees.items())
         self.busy_cores += (used / max(elapsed, TICK_S) - self.busy_cores) * 0.5
