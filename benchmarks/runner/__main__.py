@@ -36,6 +36,8 @@ def entrants(name, options):
         yield "ours, 32 workers", lambda folder: ours(folder, "--workers", "32"), 1
         yield "ours, no flags, crashing", partial(ours, entry="app:crashing"), 0.9
     yield "ours, no flags", ours, 1
+    if name in ("empty", "cpu"):
+        yield "ours, imported before", contenders.ours_prepared, 1
     if name in ("waiting", "rag"):
         yield "bare thread pool", partial(contenders.bare, at_once=at_once), 1
     if name == "cpu" or (name == "rag" and options.serial):

@@ -57,6 +57,13 @@ def ours(folder, *flags, entry="app:answer"):
     return [*command, "--cases", "cases.jsonl", "--yes"], _number_in(r"complete: ([\d,]+) of")
 
 
+def ours_prepared(folder):
+    """With the two earlier steps that the namesake needs, and is not timed on."""
+    command = Path(sys.executable).with_name("contexteval")
+    _prepare(folder, command, "--app", "app:answer")
+    return [command, "run", "--yes"], ours(folder)[1]
+
+
 def bare(folder, at_once):
     """With one thread, this is the serial loop."""
     return _script(folder, sys.executable, LOAD + BARE, at_once), int
@@ -79,8 +86,7 @@ def prism_evals(folder, python, at_once):
 
 def namesake(folder, command):
     """Another author's in-process tool, which has the same name as ours."""
-    for step in (["init", "--provider", "fake"], ["build-tests", "--import", "cases.jsonl"]):
-        subprocess.run([command, *step], cwd=folder, check=True, capture_output=True)
+    _prepare(folder, command)
     return [command, "run", "app:answer", "--yes"], _number_in(r"(\d+) passed")
 
 
@@ -96,6 +102,14 @@ def promptfoo(folder, command, at_once, workers):
     (folder / "suite.json").write_text(json.dumps(suite))
     flags = ["-j", str(at_once), "--no-cache", "--no-table", "--no-progress-bar"]
     return [command, "eval", "-c", "suite.json", *flags], _number_in(r"([\d,]+) passed")
+
+
+def _prepare(folder, command, *flags):
+    for step in (
+        ["init", "--provider", "fake", *flags],
+        ["build-tests", "--import", "cases.jsonl"],
+    ):
+        subprocess.run([command, *step], cwd=folder, check=True, capture_output=True)
 
 
 def _script(folder, python, source, at_once):

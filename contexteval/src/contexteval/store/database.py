@@ -20,8 +20,17 @@ MOST_ROWS = 2000
 """In one statement, which SQLite allows 32,766 values."""
 
 
-def dump(value: object, fields: Callable[[Any], object] = fields_of) -> str:
-    return json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=fields).encode(value)
+def dump(value: object, fields: Callable[[Any], object] | None = None) -> str:
+    return (_encoder(fields) if fields else _ENCODER).encode(value)
+
+
+def _encoder(fields: Callable[[Any], object]) -> json.JSONEncoder:
+    return json.JSONEncoder(
+        ensure_ascii=False, check_circular=False, separators=(",", ":"), default=fields
+    )
+
+
+_ENCODER = _encoder(fields_of)
 
 
 def load(kind: type[T], text: str) -> T:
@@ -95,6 +104,7 @@ class Database:
         self._use_wal()
         # In WAL mode a commit then survives any crash of the process, without an fsync each.
         self.rows("PRAGMA synchronous = NORMAL")
+        self.rows("PRAGMA wal_autocheckpoint = 4000")
         if version < len(migrations):
             with self.transaction() as connection:
                 # Read again under the lock: another command may have just done this.

@@ -7,7 +7,7 @@ and tool definitions are one id each, of their JSON. The row also lists every id
 
 import hashlib
 import json
-import secrets
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -31,6 +31,8 @@ from contexteval_protocol.trace import (
 
 _LONG = 80
 _INDEX = 9
+_MARK = str(10**24 + int.from_bytes(os.urandom(9)))
+"""A stand-in is this number and then an index. No trace holds it by chance."""
 _TEXT = {
     Chunk: "text",
     Message: "text",
@@ -58,8 +60,6 @@ class Bundle:
     """Packs many records before the database is locked, with stand-ins for the texts' ids."""
 
     def __init__(self) -> None:
-        # A stand-in is this number and then an index. No trace holds it by chance.
-        self._mark = str(10**24 + secrets.randbelow(10**24))
         self._stand_ins: dict[str, int] = {}
         self._texts: list[tuple[bytes, str]] = []
         self._records: list[tuple[str, str]] = []
@@ -70,6 +70,8 @@ class Bundle:
 
     def packed(self, db: sqlite3.Connection) -> list[tuple[str, str]]:
         """Stores the texts, and gives what `pack` would for each record."""
+        if not self._texts:
+            return self._records
         insert_all(db, "texts (digest, text)", self._texts, "INSERT OR IGNORE")
         digests, found = [digest for digest, _ in self._texts], dict[str, int]()
         for start in range(0, len(digests), MOST_ROWS):
@@ -80,14 +82,14 @@ class Bundle:
         ids = [str(found[digest.hex()]) for digest in digests]
 
         def filled(text: str) -> str:
-            first, *rest = text.split(self._mark)
+            first, *rest = text.split(_MARK)
             return first + "".join([ids[int(it[:_INDEX])] + it[_INDEX:] for it in rest])
 
         return [(filled(data), filled(used)) for data, used in self._records]
 
     def _stand_in(self, text: str) -> int:
         if (known := self._stand_ins.get(text)) is None:
-            known = self._stand_ins[text] = int(f"{self._mark}{len(self._texts):0{_INDEX}}")
+            known = self._stand_ins[text] = int(f"{_MARK}{len(self._texts):0{_INDEX}}")
             self._texts.append((hashlib.sha256(text.encode()).digest()[:16], text))
         return known
 

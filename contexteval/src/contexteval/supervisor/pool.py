@@ -125,6 +125,8 @@ class Pool(Queueing):
             result.set_exception(attempt.error) if attempt.error else result.set_result(trace)
         # After whoever awaits the result, who may want the run stopped.
         asyncio.get_running_loop().call_soon(self._dispatch)
+        if self._ended == 1:
+            asyncio.get_running_loop().call_soon(self._grow)
 
     def on_rerun(self, job: Job) -> None:
         self._active -= 1
