@@ -61,14 +61,16 @@ def test_columns_can_be_mapped_or_ignored(project):
 
 
 def test_an_export_never_replaces_a_file_unasked(imported):
-    assert "--force" in imported.cli("sets", "export", "faq", "faq.csv", status=2).stderr
+    assert "--force" in imported.cli("sets", "export", "faq", "-o", "faq.csv", status=2).stderr
     assert (imported.root / "faq.csv").read_text() == CSV
-    imported.cli("sets", "export", "faq", "out.xlsx", status=0)
+    imported.cli("sets", "export", "faq", "-o", "out.xlsx", status=0)
     imported.cli("build-tests", "--import", "out.xlsx", status=0)
     first, second = (imported.cli("sets", "export", name).stdout for name in ("faq", "out"))
     assert first == second
     assert json.loads(first.splitlines()[0])["id"] == "a"
-    assert "Cannot write" in imported.cli("sets", "export", "faq", "no/a.csv", status=2).stderr
+    assert (
+        "Cannot write" in imported.cli("sets", "export", "faq", "-o", "no/a.csv", status=2).stderr
+    )
 
 
 def test_escape_codes_in_a_case_stay_text(project):

@@ -40,7 +40,7 @@ def test_labelled_failures_become_cases_that_a_person_confirms(project, live):
 
     built = project.cli("build-tests", "--from-run", 1, "--json", status=0).json
     assert (built["name"], built["size"], built["unconfirmed"]) == ("run-1", 2, 2)
-    project.cli("sets", "export", "run-1", "review.csv", status=0)
+    project.cli("sets", "export", "run-1", "-o", "review.csv", status=0)
     with open(project.root / "review.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [(it["question"], it["expected_answer"], it["tags"]) for it in rows] == [

@@ -53,7 +53,7 @@ def build_from_run(run_id: int, flags: dict[str, Any], as_json: bool) -> None:
         note(
             f"With no expected answer, {count_of(harvest.unconfirmed, 'case')} cannot be graded "
             "yet. Confirm them by running this again on a terminal, or in a spreadsheet:\n"
-            f"  contexteval sets export {name} review.csv\n"
+            f"  contexteval sets export {name} --output review.csv\n"
             f"  contexteval build-tests --import review.csv --name {name}"
         )
     else:

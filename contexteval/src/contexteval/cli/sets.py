@@ -64,7 +64,9 @@ def show(name: str | None, everything: bool, as_json: bool) -> None:
 
 @command.command()
 @click.argument("name")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@click.option(
+    "--output", "-o", "file", type=options.OUTPUT, metavar="FILE", help="Default: stdout."
+)
 @click.option("--format", "form", type=click.Choice(FORMATS), help="Default: by FILE, or jsonl.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def export(name: str, file: Path | None, form: str | None, force: bool) -> None:
@@ -73,7 +75,7 @@ def export(name: str, file: Path | None, form: str | None, force: bool) -> None:
     if form not in FORMATS:
         raise UserError(f"End {file} with one of .{', .'.join(FORMATS)}, or give --format.")
     if file is None and form == "xlsx":
-        raise UserError("Name the workbook to write, as in `sets export NAME cases.xlsx`.")
+        raise UserError("Name the workbook to write, as in `sets export NAME -o cases.xlsx`.")
     if file and file.exists() and not force:
         raise UserError(f"{file} exists. Choose another name, or add --force to replace it.")
     with Store(Project.find().database_path) as store:
