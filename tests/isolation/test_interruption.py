@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.processes import wait_until_none_left
+from support.processes import left_behind, wait_until_none_left
 from support.project import wait_until
 
 APP = """
@@ -70,3 +70,13 @@ def test_an_interrupted_import_leaves_nothing(project, how):
         process.communicate(timeout=30)
     wait_until_none_left(project)
     assert project.cli("runs", "--json").json == {"runs": []}
+
+
+def test_a_run_that_is_refused_leaves_nothing_and_never_loads_the_app(project, tmp_path):
+    project.write("app.py", "import openai\nopen('loaded', 'w')\ndef answer(question): return ''")
+    project.write_cases(["a"])
+    (scratch := tmp_path / "scratch").mkdir()
+    project.env["TMPDIR"] = str(scratch)
+    project.cli("run", "app:answer", "--cases", "cases.jsonl", status=2)
+    assert left_behind(project) == []
+    assert (list(scratch.iterdir()), (project.root / "loaded").exists()) == ([], False)
