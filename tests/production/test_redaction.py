@@ -16,7 +16,7 @@ NAMES_AND_IDS = {
     *("Case.id", "Case.tags", "Chunk.id", "Stage.name", "ToolCall.id", "ToolCall.name"),
     *("Message.role", "Message.tool_call_id", "ModelReply.stop_reason", "ModelReply.model"),
     *("ModelCall.provider", "ModelCall.api", "ModelCall.model", "ModelCall.host"),
-    *("Span.name", "Span.role", "Trace.redaction"),
+    *("Span.name", "Span.role", "Trace.redaction", "ContextItem.id", "Media.media_type"),
 }
 
 

@@ -4,6 +4,8 @@ import re
 
 DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100},[A-Za-z0-9+/=%_~.-]{79,}[A-Za-z0-9+/=])")
 """Those long enough to be worth storing once, and hiding from a reader."""
+# Redaction keeps a media type, so nothing else may pass for one.
+_MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9+.-]{1,80}")
 
 
 def type_and_size(url: str) -> tuple[str, int]:
@@ -14,4 +16,5 @@ def type_and_size(url: str) -> tuple[str, int]:
         size = (len(url) - start - url[-2:].count("=")) * 3 // 4
     else:
         size = len(url) - start - 2 * url.count("%", start)
-    return head.partition(";")[0].lower()[:100], size
+    named = _MEDIA_TYPE.fullmatch(head.partition(";")[0].lower())
+    return named[0] if named else "", size

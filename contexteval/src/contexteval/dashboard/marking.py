@@ -23,8 +23,9 @@ def marked(text: str, spans: Iterable[tuple[Range, str]]) -> list[Piece]:
     """Spans may overlap. The pieces join to exactly the text."""
     steps = defaultdict[int, Counter[str]](Counter)
     for (start, end), kind in spans:
-        steps[start][kind] += 1
-        steps[end][kind] -= 1
+        if start < end:
+            steps[start][kind] += 1
+            steps[end][kind] -= 1
     pieces, inside = [], Counter[str]()
     for start, end in itertools.pairwise(sorted({0, len(text), *steps})):
         inside += steps[start]

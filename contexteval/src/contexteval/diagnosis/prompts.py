@@ -150,8 +150,7 @@ def rewrite(call: ModelCall, slots: Sequence[Shown], wanted: Sequence[Shown]) ->
         for at, item in enumerate(wanted)
     ]
     spare = max(0, len(blocks) - len(slots))
-    between = "\n\n" if "\n\n" in texts[slots[0].message] else "\n"
-    blocks[: spare + 1] = [between.join(blocks[: spare + 1])]
+    blocks[: spare + 1] = [_separator(texts, slots, starts).join(blocks[: spare + 1])]
     filled = itertools.zip_longest(slots, starts, blocks)
     for slot, start, block in reversed(list(filled)):
         text = texts[slot.message]
@@ -161,6 +160,16 @@ def rewrite(call: ModelCall, slots: Sequence[Shown], wanted: Sequence[Shown]) ->
         new if new.strip() or not old.text.strip() else "(none)"
         for new, old in zip(texts, call.messages, strict=True)
     )
+
+
+def _separator(texts: list[str], slots: Sequence[Shown], starts: list[int]) -> str:
+    """The line breaks that the app puts between chunks, or else those that its message uses."""
+    text = texts[slots[0].message]
+    if len(slots) > 1 and slots[1].message == slots[0].message:
+        gap = text[slots[0].span[1] : starts[1]]
+        if gap.isspace() and "\n" in gap:
+            return gap
+    return "\n\n" if "\n\n" in text else "\n"
 
 
 def _numbering(headings: list[str]) -> Callable[[int], str] | None:

@@ -41,6 +41,7 @@ STRUCTURE: dict[type, tuple[str, ...]] = {
     Case: ("id", "tags"),
     Chunk: ("id",),
     ContextItem: ("id",),
+    Media: ("media_type",),
     Stage: ("name",),
     ToolCall: ("id", "name"),
     Message: ("role", "tool_call_id"),
@@ -114,7 +115,7 @@ class _Walk:
 
     def record(self, record: Any) -> Any:
         if isinstance(record, Media):  # No function of text can clean a file.
-            return dataclasses.replace(record, digest=self._text(record.digest), url="")
+            record = dataclasses.replace(record, url="")
         content = _content_of(record.__class__)
         changes = {name: self._field(getattr(record, name), free) for name, free in content}
         if isinstance(record, Attachment):
