@@ -3,6 +3,7 @@
 import html
 import json
 import textwrap
+import weakref
 
 import pytest
 from hypothesis import given, settings
@@ -149,3 +150,18 @@ def test_any_text_can_be_followed_and_a_copy_is_found(evidence, other, expected)
     trail = follow(case, trace_of([other, evidence], prompt))
     assert all(prompt[slice(*item.span)] == item.text for item in trail.shown)
     assert not read(evidence).words or is_present(evidence, case)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.sampled_from(["a", "b", "ab", "1"])), st.integers(0, 8), st.integers(1, 3))
+def test_every_occurrence_of_words_is_found_even_where_they_overlap(words, start, length):
+    wanted = tuple(words[start : start + length])
+    starts = [at for at in range(len(words)) if wanted == tuple(words[at : at + len(wanted)])]
+    assert read(" ".join(words)).find(wanted) == [(at, at + len(wanted)) for at in starts if wanted]
+
+
+def test_the_memory_for_texts_does_not_grow_with_their_number():
+    texts = [weakref.ref(read(f"Prompt {n}" + " " * 200_000)) for n in range(100)]
+    kept = [it() is not None for it in texts]
+    assert kept[-1]
+    assert sum(kept) < 20

@@ -1,6 +1,7 @@
 """YAML, in which a bare `007`, `No` or `1:30` is the text that was typed."""
 
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -47,7 +48,7 @@ def _documents(builder: "_Builder", name: str, text: str) -> list[Any]:
 
 
 def read_yaml(name: str, text: str) -> Rows:
-    builder = _Builder(name)
+    builder = _Builder(name, keeps_lines=True)
     documents = _documents(builder, name, text)
 
     def place(path: Path) -> str:
@@ -66,11 +67,11 @@ def read_yaml(name: str, text: str) -> Rows:
 class _Builder:
     """Builds values from the parser's events: several times faster than a PyYAML loader."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, keeps_lines: bool = False) -> None:
         self.lines: dict[int, list[int]] = {}
         """For each list, by identity, the line of each item."""
         self.document_lines: list[int] = []
-        self._name = name
+        self._name, self._keeps_lines = name, keeps_lines
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._aliased = 0
 
@@ -102,7 +103,8 @@ class _Builder:
             while type(end := self._next()) is not yaml.SequenceEndEvent:
                 lines.append(end.start_mark.line + 1)
                 value.append(self._value(end, depth + 1))
-            self.lines[id(value)] = lines
+            if self._keeps_lines:
+                self.lines[id(value)] = lines
         if event.anchor is not None:
             size = end.end_mark.index - event.start_mark.index + self._aliased - aliased
             self._anchors[event.anchor] = value, size
@@ -118,7 +120,7 @@ class _Builder:
                     key.start_mark,
                     f"{key.value!r} appears twice. If a new case starts here, begin it with '- '.",
                 )
-            fields[key.value] = self._value(self._next(), depth)
+            fields[sys.intern(key.value)] = self._value(self._next(), depth)
         if "<<" in fields:
             merged = fields.pop("<<")
             for defaults in merged if isinstance(merged, list) else [merged]:

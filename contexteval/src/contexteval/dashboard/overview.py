@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
+from contexteval.diagnosis.prompts import answering_call
 from contexteval.diagnosis.summary import has_recall, recall_of, top_ks_of
-from contexteval.diagnosis.trail import follow
+from contexteval.diagnosis.trail import follow, follow_searches, is_sent_verbatim
 from contexteval.records.runs import Result, Run, Tally
 from contexteval.store import Store
 from contexteval.store.browsing import Reach, Reached
@@ -113,10 +114,14 @@ def measure(store: Store, run_id: int, seconds: float) -> None:
 def _reach(result: Result) -> Reach:
     if not (result.outcome and has_recall(result.case, trace := result.outcome.trace)):
         return Reach()
-    trail = follow(result.case, trace)
+    trail, call = follow_searches(result.case, trace), answering_call(trace)
     reached: Reached = "nowhere"
-    if trail.passages and trail.in_prompt:
+    if (
+        trail.passages
+        and call
+        and (is_sent_verbatim(trail, call) or follow(result.case, trace).in_prompt)
+    ):
         reached = "prompt"
     elif trail.passages and trail.retrieved:
-        reached = "retrieval" if trail.call else "unseen"
+        reached = "retrieval" if call else "unseen"
     return Reach(reached, trail.rank, next(top_ks_of(trace), None))

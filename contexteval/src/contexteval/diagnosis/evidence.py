@@ -199,7 +199,7 @@ class Passage:
         names = _specifics(self.question) & terms(self.text.words)
         if key.core is None or not self.alone:
             names = _specifics(self.text, key.sentence)
-        if not names <= terms(other.words):
+        if names and not names <= terms(other.words):
             return
         for sentence in candidates:
             theirs = other.words[slice(*sentence)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from contexteval.diagnosis.prompts import chunks_of, name_of
-from contexteval.diagnosis.trail import rank_in
+from contexteval.diagnosis.trail import follow_searches
 from contexteval.records.cases import Case
 from contexteval.records.diagnosis import Cause, Diagnosis, Label
 from contexteval.records.runs import Result, Run
@@ -113,7 +113,7 @@ class _Tally:
         case, found = result.case, result.diagnosis
         self.failed += failed
         if has_recall(case, trace):
-            self.ranks[found.rank if found else rank_in(case, trace)] += 1
+            self.ranks[found.rank if found else follow_searches(case, trace).rank] += 1
         self.top_ks.update(top_ks_of(trace))
         if found and failed:
             self._add_failure(case.id, found, trace)

@@ -106,10 +106,21 @@ def trail_of(
     return Trail(call, shown, tuple(trails))
 
 
-def rank_in(case: Case, trace: Trace) -> int | None:
-    """`follow(case, trace).rank`, without the work of reading the prompt."""
-    trails = (PassageTrail(it, stops_of(it, trace), (), ()) for it in passages_of(case))
-    return deepest([trail.rank for trail in trails])
+def follow_searches(case: Case, trace: Trace) -> Trail:
+    """As far as retrieval, without the work of reading the prompt."""
+    return trail_of(passages_of(case), trace, None, ())
+
+
+def is_sent_verbatim(trail: Trail, call: ModelCall) -> bool:
+    """Whether retrieved chunks that hold every passage stand in the prompt letter for letter."""
+
+    def is_sent(hit: Hit) -> bool:
+        return any((hit.chunk.text or "") in message.text for message in call.messages)
+
+    return all(
+        any(stop.holders and all(map(is_sent, stop.holders)) for stop in each.stops)
+        for each in trail.passages
+    )
 
 
 def deepest(ranks: Sequence[int | None]) -> int | None:

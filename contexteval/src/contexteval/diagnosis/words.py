@@ -8,10 +8,15 @@ import bisect
 import functools
 import html
 import itertools
+import operator
 import re
+import threading
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import cachetools
 
 Range = tuple[int, int]
 """From the first word or character up to, and not including, the last."""
@@ -38,6 +43,9 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _FOLDED = dict.fromkeys([*range(0x300, 0x370), 0xAD]) | {0x2019: "'", 0x2212: "-"}
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_HAS_UNSPACED = re.compile(f"[{_UNSPACED}]").search
+_KEPT_CHARACTERS = 2_500_000
+"""Of the texts last read. Once it is indexed, a text takes some 20 bytes a character."""
 
 
 def _set_of(words: str) -> frozenset[str]:
@@ -70,7 +78,8 @@ class Text:
     plain: str
     """The source with its escapes read."""
     words: tuple[str, ...]
-    _spans: tuple[Range, ...]
+    _starts: Sequence[int] = field(compare=False)
+    _ends: Sequence[int] = field(compare=False)
     _shifts: tuple[Range, ...]
     """After each escape: the offset in `plain`, and how much further on the source is."""
 
@@ -79,16 +88,16 @@ class Text:
 
     def chars(self, start: int, end: int) -> Range:
         """Where these words stand in the source."""
-        return self._in_source(self._spans[start][0]), self._in_source(self._spans[end - 1][1])
+        return self._in_source(self._starts[start]), self._in_source(self._ends[end - 1])
 
     def gap(self, index: int) -> str:
         """What stands before a word, or after the last one."""
-        start = self._spans[index - 1][1] if index else 0
-        return self.plain[start : self._spans[index][0] if index < len(self) else None]
+        start = self._ends[index - 1] if index else 0
+        return self.plain[start : self._starts[index] if index < len(self) else None]
 
     def is_specific(self, index: int) -> bool:
         """A number, or a name as far as capitals show it."""
-        first = self.plain[self._spans[index][0]]
+        first = self.plain[self._starts[index]]
         word = self.words[index]
         return word[-1].isdigit() or first in _NUMERALS or (first.isupper() and word not in _COMMON)
 
@@ -96,8 +105,14 @@ class Text:
         """Every occurrence of these words in a row."""
         if not words:
             return []
-        starts = self.positions.get(words[0], ())
-        return [(at, at + len(words)) for at in starts if self.words[at : at + len(words)] == words]
+        wanted, line, found = _in_line(words), self._line, []
+        index = counted = 0
+        at = line.find(wanted)
+        while at >= 0:
+            index, counted = index + line.count("\0", counted, at), at
+            found.append((index, index + len(words)))
+            at = line.find(wanted, at + 1)
+        return found
 
     def sentence_around(self, start: int, end: int) -> Range:
         return (
@@ -106,11 +121,8 @@ class Text:
         )
 
     @functools.cached_property
-    def positions(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for index, word in enumerate(self.words):
-            found.setdefault(word, []).append(index)
-        return found
+    def _line(self) -> str:
+        return _in_line(self.words)
 
     @functools.cached_property
     def pairs(self) -> dict[tuple[str, str], list[int]]:
@@ -134,7 +146,7 @@ class Text:
         shortened = before in _TITLES or (
             len(before) == 1 and before.isascii() and before.isalpha()
         )
-        goes_on = self.plain[self._spans[index][0]].islower()
+        goes_on = self.plain[self._starts[index]].islower()
         return bool(_SOFT_END.search(gap)) and not shortened and not goes_on
 
     def _in_source(self, offset: int) -> int:
@@ -142,12 +154,23 @@ class Text:
         return offset + (self._shifts[passed - 1][1] if passed else 0)
 
 
-@functools.lru_cache(maxsize=4096)
+def _in_line(words: Sequence[str]) -> str:
+    """As one string, which is quick to search. No word holds the separator."""
+    return "\0".join(("", *words, ""))
+
+
+def _room_for(text: Text) -> int:
+    """Even a huge text is kept, since it would be the slowest to read again."""
+    return min(len(text.source) + 100, _KEPT_CHARACTERS // 4)
+
+
+@cachetools.cached(cachetools.LRUCache(_KEPT_CHARACTERS, _room_for), str, threading.Lock())
 def read(source: str) -> Text:
     plain, shifts = _unescape(source)
-    found = [match for match in _WORD.finditer(plain) if match.lastindex]
-    words = tuple(_fold(match[0]) for match in found)
-    return Text(source, plain, words, tuple(match.span() for match in found), shifts)
+    found = list(filter(operator.attrgetter("lastindex"), _WORD.finditer(plain)))
+    words = tuple(map(_fold, map(operator.itemgetter(0), found)))
+    starts, ends = array("I", map(re.Match.start, found)), array("I", map(re.Match.end, found))
+    return Text(source, plain, words, starts, ends, shifts)
 
 
 def weight(words: Iterable[str]) -> float:
@@ -161,6 +184,8 @@ def is_unspaced(word: str) -> bool:
 
 def terms(words: tuple[str, ...]) -> set[str]:
     """What a text is about: stems of its content words, and pairs of unspaced characters."""
+    if not _HAS_UNSPACED("".join(words)):
+        return set(map(_stem, set(words) - _COMMON))
     found = set()
     for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
         if word in _COMMON:

@@ -51,7 +51,9 @@ def load_suite(path: Path, encoding: str | None = None) -> Suite:
         imported = read_cases(path.parent / entries, suite=suite)
         return Suite(path, suite, imported.cases, imported.notices)
     cases: dict[str, Case] = {}
+    notices = _notices(path, suite, entries)
     for index, entry in enumerate(entries):
+        entries[index] = None  # A large suite is then never in memory twice.
         try:
             case = _case(entry, suite, path.parent)
             if case.id in cases:
@@ -61,7 +63,7 @@ def load_suite(path: Path, encoding: str | None = None) -> Suite:
             raise source.error(Mistake(place, str(mistake))) from None
         case = case if case.id else replace(case, id=_free_id(case, cases))
         cases[case.id] = case
-    return Suite(path, suite, list(cases.values()), _notices(path, suite, entries))
+    return Suite(path, suite, list(cases.values()), notices)
 
 
 def cases_in_rows(table: Rows, folder: Path, suite: JsonObject) -> list[Case]:
