@@ -141,19 +141,24 @@ class Browsing:
 
     def reaches(self, run_id: int) -> Counter[tuple[Reach, bool]]:
         """Of the graded cases, each with whether it passed. A diagnosis knows the deeper ranks."""
-        select = "SELECT reached, {rank}, top_k, count(*) FROM {source} GROUP BY 1, 2, 3"
-        failed = (
-            "results JOIN reaches ON reaches.result_id = id LEFT JOIN diagnoses USING (result_id)"
-            " WHERE results.run_id = ? AND status = ? AND reached IS NOT NULL"
+        # Most cases pass, so all are counted as passed from the index, and the rest corrected.
+        rows = self._db.rows(
+            "SELECT 'passed', reached, rank, rank, top_k, count(*) FROM reaches"
+            " WHERE run_id = ?1 AND reached IS NOT NULL GROUP BY reached, rank, top_k"
+            " UNION ALL SELECT status, reached, rank,"
+            " iif(data IS NULL, rank, json_extract(data, '$.rank')), top_k, count(*)"
+            " FROM results JOIN reaches ON reaches.result_id = id"
+            " LEFT JOIN diagnoses USING (result_id) WHERE results.run_id = ?1"
+            " AND status IN ('failed', 'crashed', 'timed_out', 'ungraded') AND reached IS NOT NULL"
+            " GROUP BY 1, 2, 3, 4, 5",
+            run_id,
         )
-        rank = "iif(data IS NULL, rank, json_extract(data, '$.rank'))"
         found = Counter[tuple[Reach, bool]]()
-        for status in ("passed", "failed"):
-            for *reach, count in self._db.rows(
-                select.format(rank=rank, source=failed), run_id, status
-            ):
-                found[Reach(*reach), status == "passed"] = count
-        return found
+        for status, reached, rank, deeper, top_k, count in rows:
+            found[Reach(reached, rank, top_k), True] += count if status == "passed" else -count
+            if status == "failed":
+                found[Reach(reached, deeper, top_k), False] += count
+        return +found
 
 
 def _search(text: str) -> tuple[str, list[Any]]:
